@@ -1,0 +1,10 @@
+#pragma once
+
+#include <spotter/runtime/device.hpp>
+#include <spotter/runtime/dtype.hpp>
+#include <spotter/runtime/error.hpp>
+#include <spotter/runtime/shape.hpp>
+#include <spotter/runtime/stream.hpp>
+#include <spotter/runtime/tensor.hpp>
+#include <spotter/runtime/value.hpp>
+#include <spotter/runtime/version.hpp>

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <memory>
+#include <spotter/runtime/tensor.hpp>
+#include <spotter/statistics/results.hpp>
+#include <vector>
+
+namespace spotter {
+
+struct EngineOptions {
+  /// The most CPU threads that one call uses; 0 is one for each core that the process may run on. Results do not
+  /// depend on it.
+  int threads = 0;
+};
+
+/// Computes exact statistics of many tensors at once. Keep one for repeated calls: it reuses its scratch memory and
+/// the tables that it uploads. One thread at a time may use it.
+class SPOTTER_API StatisticsEngine {
+ public:
+  explicit StatisticsEngine(EngineOptions options = {});
+  StatisticsEngine(StatisticsEngine&&) noexcept;
+  StatisticsEngine& operator=(StatisticsEngine&&) noexcept;
+  ~StatisticsEngine();
+
+  /// Reads each tensor in place, on its own stream; dtypes, layouts and devices may be mixed. Tensors on the CPU
+  /// are done on return. For those on a GPU the work is only queued.
+  [[nodiscard]] Statistics compute(const std::vector<TensorView>& tensors, const StatisticsOptions& options = {});
+
+  /// The scratch memory held, on all devices: at most a quarter of the largest call's bytes plus 64 MB a stream.
+  [[nodiscard]] std::size_t scratch_bytes() const;
+
+ private:
+  struct Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+/// One statistics call, prepared for fixed tensors, with scratch and output memory of its own. It keeps the views.
+class SPOTTER_API StatisticsPlan {
+ public:
+  explicit StatisticsPlan(std::vector<TensorView> tensors, const StatisticsOptions& options = {},
+                          EngineOptions engine = {});
+  StatisticsPlan(StatisticsPlan&&) noexcept;
+  StatisticsPlan& operator=(StatisticsPlan&&) noexcept;
+  ~StatisticsPlan();
+
+  /// Computes the statistics of what the tensors now hold. On a GPU it only launches kernels, so it can be captured
+  /// in a CUDA graph, which the plan must then outlive.
+  void run();
+
+  /// Queues the copy of the latest run's results, or the latest replay's on the same stream. Does not block.
+  [[nodiscard]] Statistics results() const;
+
+ private:
+  struct Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace spotter

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <spotter/runtime/api.hpp>
+#include <string_view>
+#include <vector>
+
+namespace spotter {
+
+/// What can be asked of a tensor. Everything but the first four counts is taken over the finite values; where
+/// there are none the norms are 0 and the other measures NaN.
+enum class Statistic : std::uint8_t {
+  size,
+  nans,
+  posinfs,
+  neginfs,
+  zeros,  ///< Of either sign. Denormals are not zeros.
+  nonzeros,
+  mean,
+  std,  ///< Of the population.
+  min,
+  max,
+  absmax,
+  l1,
+  l2,
+  percentiles,  ///< Exact.
+  histogram,    ///< Equal bins from min to max, as `numpy.histogram` counts the values in float64.
+  exponents,    ///< Nonzero values, as stored, by floor(log2 |x|) from `lowest_exponent` to `highest_exponent`.
+};
+
+/// The ends of Statistic::exponents lie just outside float32's range, and also count everything beyond them.
+inline constexpr int lowest_exponent = -150;
+inline constexpr int highest_exponent = 128;
+
+/// The enumerator's name, which is also the statistic's name in a report.
+SPOTTER_API std::string_view name_of(Statistic statistic);
+
+/// Everything but `histogram` and `exponents`.
+SPOTTER_API std::vector<Statistic> default_statistics();
+
+/// NumPy's methods for a percentile that falls between two values.
+enum class Interpolation : std::uint8_t { linear, lower, higher, nearest, midpoint };
+
+struct StatisticsOptions {
+  /// Asking for less costs less.
+  std::vector<Statistic> statistics = default_statistics();
+  /// From 0 to 100, in any order; at most 1,024. The default is the median and 1, 2 and 3 sigma of a normal.
+  std::vector<double> percentiles = {0.13, 2.28, 15.87, 50, 84.13, 97.72, 99.87};
+  Interpolation interpolation = Interpolation::linear;
+  /// Of the histogram; from 1 to 4,096.
+  int bins = 64;
+  /// Means, spreads, extrema, norms and percentiles are divided by this positive number, such as a loss scale.
+  double divisor = 1;
+
+  friend bool operator==(const StatisticsOptions&, const StatisticsOptions&) = default;
+};
+
+}  // namespace spotter

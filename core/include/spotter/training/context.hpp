@@ -1,0 +1,88 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <spotter/statistics/results.hpp>
+#include <spotter/training/model.hpp>
+#include <spotter/training/observation.hpp>
+#include <spotter/training/progress.hpp>
+#include <string_view>
+#include <vector>
+
+namespace spotter {
+
+/// Which tensor of a parameter is meant.
+enum class Attribute : std::uint8_t { data, grad };
+
+/// What a step, an extension or a trigger can see and do. It is valid during the call that it was passed to, on the
+/// training thread. Nothing here waits for a GPU.
+class SPOTTER_API Context {
+ public:
+  Context(const Context&) = delete;
+  Context& operator=(const Context&) = delete;
+
+  /// With the current step counted.
+  [[nodiscard]] const Progress& progress() const;
+
+  /// Before the current step.
+  [[nodiscard]] const Progress& previous() const;
+
+  /// The planned length of the run, where it is known.
+  [[nodiscard]] std::optional<Interval> length() const;
+
+  /// Asked of the model afresh at each call.
+  [[nodiscard]] std::vector<Parameter> parameters() const;
+
+  [[nodiscard]] Hyperparameters hyperparameters() const;
+
+  /// Takes effect at the next update. Throws ArgumentError for a name that hyperparameters() lacks.
+  void set_hyperparameter(std::string_view name, double value);
+
+  [[nodiscard]] std::vector<LayerOutline> outline() const;
+
+  /// The stream of the training work.
+  [[nodiscard]] Stream stream() const;
+
+  /// What this step has reported so far.
+  [[nodiscard]] const Observation& observation() const;
+
+  /// Adds a value to this step's row. An extension's keys go under its name, and a step's under "main" unless they
+  /// have a slash; a leading slash makes a key absolute. Throws ArgumentError for a key that a report cannot hold.
+  void report(std::string_view key, Value value, ReportOptions options = {});
+
+  /// Statistics of every parameter's data or gradient, labelled by name, in one batch. Parameters without a gradient
+  /// are left out. Within one moment of a step, everyone who asks the same question shares one computation.
+  [[nodiscard]] Statistics statistics(Attribute attribute, const StatisticsOptions& options = {});
+  [[nodiscard]] Statistics statistics(Attribute attribute, std::initializer_list<Statistic> statistics);
+
+  /// For the step: adds to the examples used so far. Call it before before_update(). A step that never calls it
+  /// counts as one example.
+  void count_examples(std::int64_t count);
+
+  /// For the step: marks the moment when the gradients are complete and not yet clipped or decayed, and runs each
+  /// extension's before_update(). False means that one of them skipped the update.
+  [[nodiscard]] bool before_update();
+
+  /// For an extension's before_update(): leaves the weights as they are in this step.
+  void skip_update();
+
+  /// For an extension's before_update(): whether its trigger can fire at the end of this step.
+  [[nodiscard]] bool due() const;
+
+  /// Ends the run after this step.
+  void request_stop();
+
+  /// Hands the whole run's state to `receiver` at the end of this step, once every extension has run and every
+  /// reporter has committed the step's row. Saving waits for the GPU.
+  void save_state(std::function<void(SavedState)> receiver);
+
+ private:
+  friend class ExtensionManager;
+  struct Run;
+
+  explicit Context(Run& run) : run_{&run} {}
+
+  Run* run_;
+};
+
+}  // namespace spotter

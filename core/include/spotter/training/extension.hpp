@@ -1,0 +1,55 @@
+#pragma once
+
+#include <exception>
+#include <optional>
+#include <spotter/training/context.hpp>
+#include <spotter/training/trigger.hpp>
+#include <string>
+
+namespace spotter {
+
+/// Within a step, higher priorities run first, and ties in the order of registration.
+namespace priority {
+inline constexpr int writer = 300;  ///< Reports values.
+inline constexpr int editor = 200;  ///< Derives values from those reported.
+inline constexpr int reader = 100;  ///< Only looks at them. The default.
+}  // namespace priority
+
+/// How an extension is attached. What is given to `extend` overrides the extension's own defaults().
+struct ExtensionOptions {
+  /// By default every iteration.
+  std::optional<Trigger> trigger{};
+  /// The start of its keys; by default the class name. A name that is taken gets a suffix: "_1", "_2" and so on.
+  std::optional<std::string> name{};
+  std::optional<int> priority{};
+  /// Also run once before the first step of a new run, at iteration 0.
+  std::optional<bool> call_before_training{};
+};
+
+/// Work done beside training. Every call is made on the training thread.
+class SPOTTER_API Extension {
+ public:
+  virtual ~Extension() = default;
+
+  [[nodiscard]] virtual ExtensionOptions defaults() const { return {}; }
+
+  /// Called once before the first step; on a resume, after the saved state is back.
+  virtual void initialize(Context& /*context*/) {}
+
+  /// Called in every step, whatever the trigger, when the gradients are complete and the weights not yet changed.
+  virtual void before_update(Context& /*context*/) {}
+
+  /// Called after the update in each step where the trigger fires.
+  virtual void run(Context& context) = 0;
+
+  /// Called when an exception ends the run, before finalize(). What this throws does not replace that exception.
+  virtual void on_error(Context& /*context*/, std::exception_ptr /*error*/) {}
+
+  /// Called once at the end, also after an error, if initialize() succeeded.
+  virtual void finalize(Context& /*context*/) {}
+
+  /// Names whatever a resumed run needs in order to equal an unbroken one.
+  virtual void serialize(Serializer& /*fields*/) {}
+};
+
+}  // namespace spotter

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <spotter/runtime/tensor.hpp>
+#include <spotter/training/serializer.hpp>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace spotter {
+
+class Context;
+
+/// One trained tensor. `grad` is absent while it is frozen, unused or not yet computed.
+struct Parameter {
+  std::string name{};
+  TensorView data{};
+  std::optional<TensorView> grad{};
+};
+
+/// By name, such as "lr". Those of an optimizer other than "main" start with its name: "generator/lr".
+using Hyperparameters = std::map<std::string, double, std::less<>>;
+
+/// One layer of a model's outline.
+struct LayerOutline {
+  std::string name{};
+  std::string type{};
+  /// The shape of one example's output, where it is known.
+  std::optional<Shape> output{};
+  /// The layer's parameters, by their names in Model::parameters().
+  std::vector<std::string> parameters{};
+  /// The layers that feed this one.
+  std::vector<std::string> inputs{};
+};
+
+/// What extensions can know about the thing being trained, optimizer included. Only parameters() is required.
+class SPOTTER_API Model {
+ public:
+  virtual ~Model() = default;
+
+  /// Asked afresh each time, so tensors may be replaced between steps. Names are unique.
+  [[nodiscard]] virtual std::vector<Parameter> parameters() const = 0;
+
+  /// The stream of the training work; by default that of the first parameter.
+  [[nodiscard]] virtual Stream stream() const;
+
+  [[nodiscard]] virtual Hyperparameters hyperparameters() const { return {}; }
+
+  /// Takes effect at the next update. Throws ArgumentError for a name that hyperparameters() lacks.
+  virtual void set_hyperparameter(std::string_view name, double value);
+
+  [[nodiscard]] virtual std::vector<LayerOutline> outline() const { return {}; }
+
+  /// Everything that a resume needs; by default the parameters' data.
+  virtual void serialize(Serializer& fields);
+};
+
+/// A model that can take its own training steps, for a Trainer to drive.
+class SPOTTER_API Updater : public Model {
+ public:
+  /// One step: take a batch and call `context.count_examples`, compute gradients, report the loss, and change the
+  /// weights if `context.before_update()` says to.
+  virtual void update(Context& context) = 0;
+
+  /// Examples in one epoch; 0 if the run has no epochs.
+  [[nodiscard]] virtual std::int64_t epoch_size() const { return 0; }
+
+  /// Called once at the end, after the extensions' finalize, also after an error.
+  virtual void finalize() {}
+};
+
+}  // namespace spotter

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <spotter/runtime/value.hpp>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace spotter {
+
+struct ReportOptions {
+  /// The value's weight in means over a window or an evaluation, such as the examples in its batch.
+  double weight = 1;
+  /// The value does not change with the iteration (a parameter's size), so a report stores it once.
+  bool constant = false;
+};
+
+/// What one step reported, by full key such as "main/loss", in the order of first reporting.
+class SPOTTER_API Observation {
+ public:
+  struct Entry {
+    std::string key;
+    Value value;
+    ReportOptions options;
+  };
+
+  /// Stores a value; the last one under a key wins. A key without a slash goes under "main".
+  void set(std::string_view key, Value value, ReportOptions options = {});
+
+  /// Null if the key was not reported. Valid until the next change.
+  [[nodiscard]] const Entry* find(std::string_view key) const;
+
+  [[nodiscard]] bool empty() const { return entries_.empty(); }
+  [[nodiscard]] auto begin() const { return entries_.begin(); }
+  [[nodiscard]] auto end() const { return entries_.end(); }
+  void clear() { entries_.clear(); }
+
+ private:
+  std::vector<Entry> entries_;
+};
+
+}  // namespace spotter

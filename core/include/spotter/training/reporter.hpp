@@ -1,0 +1,62 @@
+#pragma once
+
+#include <optional>
+#include <spotter/runtime/device.hpp>
+#include <spotter/training/model.hpp>
+#include <spotter/training/observation.hpp>
+#include <spotter/training/progress.hpp>
+#include <spotter/training/serializer.hpp>
+#include <string>
+
+namespace spotter {
+
+/// The run as it is about to start or continue.
+struct RunDescription {
+  Device device{};
+  /// Where training starts; the iteration is 0 unless it was resumed.
+  Progress start{};
+  /// The planned length, where it is known.
+  std::optional<Interval> length{};
+  Hyperparameters hyperparameters{};
+  /// The run continues an earlier one (or restarts it, if that left no snapshot). Output of the earlier run past
+  /// `start` is to be cut; without this flag, existing output belongs to another run.
+  bool resuming = false;
+};
+
+/// One step's observation, as reporters get it.
+struct Row {
+  Progress progress{};
+  /// Before the step, for Interval::crossed.
+  Progress previous{};
+  Observation observation{};
+};
+
+/// A destination for every row. A reporter has no trigger and no priority: it gets each step once every extension
+/// has run, or as far as the step came before an error. Rows arrive in order on a worker thread, where waiting for
+/// a Value does not hold up training. No two calls overlap. An exception ends the run from the training thread.
+class SPOTTER_API Reporter {
+ public:
+  virtual ~Reporter() = default;
+
+  /// Names the reporter's saved state.
+  [[nodiscard]] virtual std::string name() const;
+
+  /// Called on the training thread before the first step.
+  virtual void open(const RunDescription& /*run*/) {}
+
+  virtual void write(const Row& row) = 0;
+
+  /// Called several times a second, with or without new rows, for work that is due by the clock.
+  virtual void poll() {}
+
+  /// Makes everything written so far durable. Called before the run's state is saved.
+  virtual void commit() {}
+
+  /// Called once after the last row, also after an error, if open() succeeded.
+  virtual void close() {}
+
+  /// Called only while no row is queued; on a resume, before open().
+  virtual void serialize(Serializer& /*fields*/) {}
+};
+
+}  // namespace spotter

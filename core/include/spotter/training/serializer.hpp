@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <spotter/runtime/tensor.hpp>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+namespace spotter {
+
+/// Saved state, by slash-separated key: text, or a tensor on the CPU that shares nothing with the live run.
+using SavedState = std::map<std::string, std::variant<Tensor, std::string>, std::less<>>;
+
+/// Saves or restores an object's fields. One `serialize(Serializer&)` names each field once and serves both ways:
+///
+///     void serialize(Serializer& fields) override { fields("calls", calls_); }
+///
+/// Restoring calls it twice: first only to check that every field is there and fits, then with loading() true.
+class SPOTTER_API Serializer {
+ public:
+  enum class Mode : std::uint8_t { save, check, load };
+
+  /// `state` must outlive the serializer and its children.
+  Serializer(SavedState& state, Mode mode) : state_{&state}, mode_{mode} {}
+
+  [[nodiscard]] bool saving() const { return mode_ == Mode::save; }
+  [[nodiscard]] bool loading() const { return mode_ == Mode::load; }
+
+  /// The serializer for the fields under `name/`.
+  [[nodiscard]] Serializer child(std::string_view name) const;
+
+  /// Whether the state has a field of this name, or fields under it.
+  [[nodiscard]] bool contains(std::string_view name) const;
+
+  void operator()(std::string_view name, bool& field) const;
+  void operator()(std::string_view name, std::int64_t& field) const;
+  void operator()(std::string_view name, std::uint64_t& field) const;
+  void operator()(std::string_view name, double& field) const;
+  void operator()(std::string_view name, std::string& field) const;
+  void operator()(std::string_view name, std::vector<double>& field) const;
+
+  /// Saves the elements (blocking), or overwrites them in place on any device. Shape and dtype must match.
+  void operator()(std::string_view name, const TensorView& field) const;
+
+ private:
+  SavedState* state_;
+  Mode mode_;
+  std::string prefix_;
+};
+
+}  // namespace spotter

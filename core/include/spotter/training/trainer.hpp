@@ -1,0 +1,22 @@
+#pragma once
+
+#include <spotter/training/manager.hpp>
+
+namespace spotter {
+
+/// Runs an Updater's steps, with extensions and reporters, until a length is reached or a trigger fires.
+class SPOTTER_API Trainer : private ExtensionManager {
+ public:
+  Trainer(std::shared_ptr<Updater> updater, Interval length);
+
+  /// `stop` is asked after each step.
+  Trainer(std::shared_ptr<Updater> updater, Trigger stop);
+
+  using ExtensionManager::extend;
+  using ExtensionManager::progress;
+
+  /// Trains to the end. Blocks, and may be called once.
+  void run();
+};
+
+}  // namespace spotter

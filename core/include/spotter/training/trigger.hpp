@@ -1,0 +1,57 @@
+#pragma once
+
+#include <concepts>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <spotter/training/context.hpp>
+
+namespace spotter {
+
+/// The base of a trigger with state of its own. It must be copyable.
+class SPOTTER_API TriggerRule {
+ public:
+  virtual ~TriggerRule() = default;
+
+  /// Asked once in each step, just before the trigger's extension would run.
+  virtual bool fires(const Context& context) = 0;
+
+  /// Asked before the update. False promises that fires() will be false in this step.
+  [[nodiscard]] virtual bool may_fire(const Context& /*context*/) const { return true; }
+
+  /// As a stop condition: the run's greatest length, where it is known.
+  [[nodiscard]] virtual std::optional<Interval> length() const { return std::nullopt; }
+
+  virtual void serialize(Serializer& /*fields*/) {}
+};
+
+/// Says when an extension acts or a run stops. Each copy has its own state.
+class SPOTTER_API Trigger {
+ public:
+  template <std::derived_from<TriggerRule> Rule>
+  Trigger(Rule rule)
+      : rule_{std::make_unique<Rule>(std::move(rule))},
+        clone_{[](const TriggerRule& original) -> std::unique_ptr<TriggerRule> {
+          return std::make_unique<Rule>(static_cast<const Rule&>(original));
+        }} {}
+
+  Trigger(const Trigger& other) : rule_{other.clone_(*other.rule_)}, clone_{other.clone_} {}
+  Trigger(Trigger&&) noexcept = default;
+  Trigger& operator=(Trigger other) noexcept {
+    rule_ = std::move(other.rule_);
+    clone_ = other.clone_;
+    return *this;
+  }
+
+  TriggerRule* operator->() { return rule_.get(); }
+  const TriggerRule* operator->() const { return rule_.get(); }
+
+ private:
+  std::unique_ptr<TriggerRule> rule_;
+  std::unique_ptr<TriggerRule> (*clone_)(const TriggerRule&);
+};
+
+/// Fires in each step that reaches or passes a multiple of `period`. Throws ArgumentError for a period of zero.
+SPOTTER_API Trigger every(Interval period);
+
+}  // namespace spotter

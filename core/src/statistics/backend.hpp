@@ -1,0 +1,72 @@
+#pragma once
+
+// What the engine asks of a device: to fill one record (see record.hpp) for each tensor of a batch.
+
+#include <cstddef>
+#include <memory>
+#include <spotter/statistics/engine.hpp>
+#include <vector>
+
+#include "runtime/layout.hpp"
+#include "statistics/record.hpp"
+
+namespace spotter {
+
+/// A tensor's elements in the order that reads fastest: strides ascend and are not negative, so a transposed or
+/// reversed tensor is contiguous. It may be empty, and is aligned only to one element.
+struct Input {
+  const void* data = nullptr;
+  DType dtype = DType::float32;
+  std::int64_t size = 0;
+  Layout layout;
+
+  static Input of(const TensorView& view);
+
+  friend bool operator==(const Input&, const Input&) = default;
+};
+
+/// What to compute beside the counts and extrema, which every record has.
+struct Request {
+  bool moments = false;
+  /// Percentiles divided by 100, ascending and distinct.
+  std::vector<double> fractions;
+  /// 0 for no histogram.
+  int bins = 0;
+  bool exponents = false;
+
+  static Request of(const StatisticsOptions& options);
+
+  [[nodiscard]] RecordLayout layout() const { return {static_cast<int>(fractions.size()), bins, exponents}; }
+
+  friend bool operator==(const Request&, const Request&) = default;
+};
+
+/// A request prepared for at least one input, all on one stream. It owns no input and reads none until it runs.
+class DevicePlan {
+ public:
+  virtual ~DevicePlan() = default;
+
+  /// With table_bytes(), at most a quarter of the inputs' bytes plus 48 MB, whatever the inputs hold.
+  [[nodiscard]] virtual std::size_t scratch_bytes() const = 0;
+
+  /// Device memory that the plan itself holds.
+  [[nodiscard]] virtual std::size_t table_bytes() const { return 0; }
+
+  /// Writes one record for each input. Both arguments are in the device's memory, aligned to 256 bytes, and hold
+  /// anything on entry. On a GPU this only launches kernels: no allocation, copy from the host or wait.
+  virtual void run(std::byte* scratch, double* records) = 0;
+};
+
+class StatisticsBackend {
+ public:
+  virtual ~StatisticsBackend() = default;
+
+  /// May allocate and upload, but does not wait.
+  [[nodiscard]] virtual std::unique_ptr<DevicePlan> prepare(const std::vector<Input>& inputs, const Request& request,
+                                                            const Stream& stream, const EngineOptions& options) = 0;
+};
+
+/// Defined in cpu/. The CUDA module's back end comes from its `spotter_cuda_statistics`.
+StatisticsBackend& cpu_statistics();
+
+}  // namespace spotter

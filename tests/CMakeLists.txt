@@ -1,0 +1,31 @@
+find_package(Catch2 CONFIG REQUIRED)
+include(Catch)
+
+add_library(test_support STATIC support/main.cpp support/golden.cpp support/scratch.cpp)
+target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(test_support PUBLIC spotter Catch2::Catch2 fmt::fmt nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+target_compile_definitions(test_support PRIVATE SPOTTER_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
+# Assertion macros take long to optimise, and the time is spent in the library.
+target_compile_options(test_support PUBLIC "$<$<COMPILE_LANGUAGE:CXX>:-O1>")
+
+# Builds the .cpp files of the current folder into test_NAME, and gives CTest each test case. Cases tagged [device]
+# run on the CPU and again as cuda/..., those tagged [cuda] only as cuda/..., and [golden] becomes a label.
+function(spotter_tests name)
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  add_executable(test_${name} ${sources})
+  target_link_libraries(test_${name} PRIVATE test_support)
+  set(on_cuda TEST_PREFIX cuda/${name}/ EXTRA_ARGS --cuda PROPERTIES SKIP_RETURN_CODE 77)
+  catch_discover_tests(test_${name} TEST_SPEC "~[cuda]~[golden]~[.]" TEST_PREFIX ${name}/)
+  catch_discover_tests(test_${name} TEST_SPEC "[golden]~[cuda]" TEST_PREFIX ${name}/ PROPERTIES LABELS golden)
+  catch_discover_tests(test_${name} TEST_SPEC "[device]~[golden]~[.],[cuda]~[golden]~[.]" ${on_cuda})
+  catch_discover_tests(test_${name} TEST_SPEC "[device][golden],[cuda][golden]" ${on_cuda} LABELS golden)
+  if(SPOTTER_HAS_CUDA)
+    add_dependencies(test_${name} spotter_cuda)
+  endif()
+endfunction()
+
+file(GLOB folders CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(list IN LISTS folders)
+  cmake_path(GET list PARENT_PATH folder)
+  add_subdirectory(${folder})
+endforeach()

@@ -1,0 +1,40 @@
+#define CATCH_CONFIG_RUNNER
+#include <dlfcn.h>
+
+#include <cstdlib>
+#include <iostream>
+#include <string_view>
+#include <vector>
+
+#include "support/test.hpp"
+
+namespace {
+
+constexpr int skipped = 77;
+spotter::Device chosen_device;
+
+}  // namespace
+
+spotter::Device spotter::test::device() { return chosen_device; }
+
+std::optional<std::int64_t> spotter::test::cuda_counter(const char* name) {
+  // The CUDA runtime is loaded privately with Spotter's module, so its symbols are not in the global scope.
+  void* const module = dlopen("libspotter_cuda.so", RTLD_LAZY | RTLD_NOLOAD);
+  if (module == nullptr) return std::nullopt;
+  const auto counter = reinterpret_cast<long long (*)(const char*)>(dlsym(module, "cudasimCounter"));
+  return counter != nullptr ? std::optional<std::int64_t>{counter(name)} : std::nullopt;
+}
+
+int main(int argc, char** argv) {
+  std::vector<char*> arguments{argv, argv + argc};
+  if (std::erase(arguments, std::string_view{"--cuda"}) > 0) {
+    try {
+      chosen_device = spotter::Device::cuda();
+    } catch (const spotter::DeviceError& error) {
+      std::cout << "This test needs a GPU. " << error.what() << '\n';
+      return std::getenv("SPOTTER_REQUIRE_CUDA") != nullptr ? EXIT_FAILURE : skipped;
+    }
+  }
+  const int failures = Catch::Session{}.run(static_cast<int>(arguments.size()), arguments.data());
+  return failures == skipped ? EXIT_FAILURE : failures;
+}
