@@ -4,7 +4,7 @@ include(Catch)
 add_library(test_support STATIC support/main.cpp support/golden.cpp support/scratch.cpp)
 target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(test_support PUBLIC spotter Catch2::Catch2 fmt::fmt nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
-target_compile_definitions(test_support PRIVATE SPOTTER_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
+set_property(SOURCE support/golden.cpp PROPERTY COMPILE_DEFINITIONS SPOTTER_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 # Assertion macros take long to optimise, and the time is spent in the library.
 target_compile_options(test_support PUBLIC "$<$<COMPILE_LANGUAGE:CXX>:-O1>")
 
