@@ -1,0 +1,9 @@
+#pragma once
+
+#include <spotter/extensions/dump_graph.hpp>
+#include <spotter/extensions/evaluator.hpp>
+#include <spotter/extensions/fail_on_non_number.hpp>
+#include <spotter/extensions/micro_average.hpp>
+#include <spotter/extensions/observe_value.hpp>
+#include <spotter/extensions/parameter_statistics.hpp>
+#include <spotter/extensions/schedule.hpp>

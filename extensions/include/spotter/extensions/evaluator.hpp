@@ -1,0 +1,27 @@
+#pragma once
+
+#include <map>
+#include <spotter/training/evaluation.hpp>
+#include <spotter/training/extension.hpp>
+#include <string>
+
+namespace spotter {
+
+/// Runs an evaluation, by default after each epoch, and reports each metric's mean over the examples, as
+/// "validation/loss" and so on. It does not wait for a GPU.
+class SPOTTER_API Evaluator final : public Extension {
+ public:
+  explicit Evaluator(Evaluation evaluation);
+
+  /// One pass, with or without a trainer: the means by their short keys, such as "loss". A metric that only some
+  /// batches give is averaged over those. Throws ArgumentError if the pass had no examples.
+  [[nodiscard]] std::map<std::string, Value> evaluate() const;
+
+  [[nodiscard]] ExtensionOptions defaults() const override;
+  void run(Context& context) override;
+
+ private:
+  Evaluation evaluation_;
+};
+
+}  // namespace spotter

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <spotter/runtime/error.hpp>
+#include <spotter/training/extension.hpp>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace spotter {
+
+/// Training produced a NaN or an infinity. The message names the values and tensors that hold one.
+class SPOTTER_API NonNumberError : public Error {
+ public:
+  NonNumberError(const std::string& message, std::int64_t iteration) : Error{message}, iteration_{iteration} {}
+
+  /// The first checked iteration that had one. On a GPU, the run may have gone a few steps further.
+  [[nodiscard]] std::int64_t iteration() const { return iteration_; }
+
+ private:
+  std::int64_t iteration_;
+};
+
+struct FailOnNonNumberOptions {
+  /// Shell patterns for the full keys of the reported values to check.
+  std::vector<std::string> keys = {"*/loss"};
+  /// Turn `grad` off where overflowing gradients are expected, as under a dynamic loss scale.
+  bool grad = true;
+  bool data = true;
+  /// On a GPU, training waits once for this many checks, and before a snapshot and at the end.
+  int checks_per_wait = 32;
+};
+
+/// Ends the run with a NonNumberError when a loss, a gradient or a weight is NaN or infinite.
+class SPOTTER_API FailOnNonNumber final : public Extension {
+ public:
+  explicit FailOnNonNumber(FailOnNonNumberOptions options = {});
+
+  void before_update(Context& context) override;
+  void run(Context& context) override;
+  void on_error(Context& context, std::exception_ptr error) override;
+  void finalize(Context& context) override;
+  void serialize(Serializer& fields) override;
+
+ private:
+  struct Check {
+    std::int64_t iteration = 0;
+    std::vector<std::pair<std::string, Value>> values{};
+    std::optional<Statistics> grad{};
+    std::optional<Statistics> data{};
+  };
+
+  void examine();
+
+  FailOnNonNumberOptions options_;
+  Check current_;
+  std::vector<Check> waiting_;
+};
+
+}  // namespace spotter

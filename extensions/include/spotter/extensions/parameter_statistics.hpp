@@ -1,0 +1,87 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <spotter/statistics/options.hpp>
+#include <spotter/training/extension.hpp>
+#include <string>
+#include <vector>
+
+namespace spotter {
+
+/// A statistic of the user's own: one number for each tensor. Its function is called on the training thread.
+class SPOTTER_API CustomStatistic {
+ public:
+  /// Gets the tensor in place, as stored, and the stream to queue work on. It may return a pending value.
+  using DeviceFunction = std::function<Value(const TensorView& tensor, const Stream& stream)>;
+
+  /// Gets a copy of the elements in row-major order, divided by the loss scale if they are a gradient's. On a GPU,
+  /// training waits for that copy.
+  using HostFunction = std::function<double(std::span<const double> values)>;
+
+  CustomStatistic(std::string name, DeviceFunction function);
+  CustomStatistic(std::string name, HostFunction function);
+
+  [[nodiscard]] const std::string& name() const { return name_; }
+
+  /// The statistic of one tensor. Throws ArgumentError if the function gives anything but a single number.
+  [[nodiscard]] Value operator()(const TensorView& tensor, double divisor = 1) const;
+
+ private:
+  std::string name_;
+  DeviceFunction on_device_;
+  HostFunction on_host_;
+};
+
+struct ParameterStatisticsOptions {
+  /// Which tensors of each parameter to watch. `update` is the step's change of the data, and costs two copies of
+  /// the watched parameters in the steps that are sampled.
+  bool data = true;
+  bool grad = true;
+  bool update = false;
+
+  /// As in StatisticsOptions.
+  std::vector<Statistic> statistics = default_statistics();
+  std::vector<double> percentiles = StatisticsOptions{}.percentiles;
+  Interpolation interpolation = Interpolation::linear;
+  int bins = StatisticsOptions{}.bins;
+
+  std::vector<CustomStatistic> custom{};
+
+  /// Shell patterns for whole parameter names, such as "l1/*"; `*` also matches slashes. A parameter is watched if
+  /// it matches one of `include` (or that is empty) and none of `exclude`.
+  std::vector<std::string> include{};
+  std::vector<std::string> exclude{};
+
+  /// Sample data and gradients at Context::before_update(), ahead of clipping and decay, instead of after the update.
+  bool before_update = false;
+
+  /// What the gradients are still multiplied by when they are sampled. Their statistics are divided by it.
+  double loss_scale = 1;
+};
+
+/// Reports exact statistics of every parameter, as the tables "parameters/data/mean", "parameters/grad/l2" and so on.
+/// It samples when its trigger fires, by default in every step, and does not wait for a GPU.
+class SPOTTER_API ParameterStatistics final : public Extension {
+ public:
+  /// Throws ArgumentError for an option out of range, or a custom name that is taken.
+  explicit ParameterStatistics(ParameterStatisticsOptions options = {});
+  ParameterStatistics(ParameterStatistics&&) noexcept;
+  ~ParameterStatistics() override;
+
+  /// For a loss scale that changes during training. Applies from the next sample on.
+  void set_loss_scale(double scale);
+
+  [[nodiscard]] ExtensionOptions defaults() const override;
+  void initialize(Context& context) override;
+  void before_update(Context& context) override;
+  void run(Context& context) override;
+  void serialize(Serializer& fields) override;
+
+ private:
+  class Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace spotter

@@ -1,0 +1,96 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <spotter/training/extension.hpp>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace spotter {
+
+/// Sets one hyperparameter, such as "lr", from a formula of t, the number of times that its trigger has fired.
+/// t = 0 applies before the first step, and each later value to the next update.
+class SPOTTER_API Schedule : public Extension {
+ public:
+  /// `initial` is the hyperparameter's value before the schedule first set it. No result leaves the value alone.
+  using Formula = std::function<std::optional<double>(std::int64_t t, double initial)>;
+
+  Schedule(std::string hyperparameter, Formula formula);
+
+  /// Throws ArgumentError if the model has no such hyperparameter.
+  void initialize(Context& context) override;
+  void run(Context& context) override;
+  void serialize(Serializer& fields) override;
+
+ private:
+  void apply(Context& context) const;
+
+  std::string hyperparameter_;
+  Formula formula_;
+  std::int64_t calls_ = 0;
+  double initial_ = 0;
+  bool started_ = false;
+};
+
+struct ShiftOptions {
+  /// The value at t = 0; by default the optimizer's own.
+  std::optional<double> init{};
+  /// The value goes no further than this.
+  std::optional<double> target{};
+};
+
+/// init · rate^t
+class SPOTTER_API ExponentialShift final : public Schedule {
+ public:
+  ExponentialShift(std::string hyperparameter, double rate, ShiftOptions options = {});
+};
+
+/// init · gamma^floor(t / step)
+class SPOTTER_API StepShift final : public Schedule {
+ public:
+  StepShift(std::string hyperparameter, double gamma, std::int64_t step, ShiftOptions options = {});
+};
+
+/// init · gamma^(the number of milestones ≤ t)
+class SPOTTER_API MultistepShift final : public Schedule {
+ public:
+  MultistepShift(std::string hyperparameter, double gamma, std::vector<std::int64_t> milestones,
+                 ShiftOptions options = {});
+};
+
+/// init · max(1 − t / max_count, 0)^rate
+class SPOTTER_API PolynomialShift final : public Schedule {
+ public:
+  PolynomialShift(std::string hyperparameter, double rate, std::int64_t max_count, ShiftOptions options = {});
+};
+
+/// init · (1 + gamma · t)^−power
+class SPOTTER_API InverseShift final : public Schedule {
+ public:
+  InverseShift(std::string hyperparameter, double gamma, double power, ShiftOptions options = {});
+};
+
+/// The first value up to the first time, the second from the second time on, and a straight line between.
+class SPOTTER_API LinearShift final : public Schedule {
+ public:
+  LinearShift(std::string hyperparameter, std::pair<double, double> values,
+              std::pair<std::int64_t, std::int64_t> times);
+};
+
+/// A straight line from `start` to `end` at t = length; either is by default the optimizer's own value. After that
+/// it sets nothing, so a decay that was attached before it takes over.
+class SPOTTER_API WarmupShift final : public Schedule {
+ public:
+  WarmupShift(std::string hyperparameter, std::optional<double> start, std::int64_t length,
+              std::optional<double> end = {});
+};
+
+/// Half a cosine wave from init down to target (by default 0) at t = length, where it stays.
+class SPOTTER_API CosineDecay final : public Schedule {
+ public:
+  CosineDecay(std::string hyperparameter, std::int64_t length, ShiftOptions options = {});
+};
+
+}  // namespace spotter
