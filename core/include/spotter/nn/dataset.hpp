@@ -1,0 +1,106 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <spotter/runtime/tensor.hpp>
+#include <spotter/training/serializer.hpp>
+#include <string>
+
+namespace spotter::nn {
+
+class Iterator;
+
+struct DatasetOptions {
+  /// Multiplies the inputs as a batch is made, so that images can stay bytes in memory.
+  double scale = 1;
+  /// What error messages call the data, such as its file's name.
+  std::string name{};
+};
+
+struct IteratorOptions {
+  /// Take each epoch in a new random order.
+  bool shuffle = true;
+  /// Go on into the next epoch, so that every batch is full. Unless this is set, training repeats and an evaluation
+  /// does not.
+  std::optional<bool> repeat{};
+  std::uint64_t seed = 0;
+};
+
+/// Examples on one device, where their batches are also made. Copies share the memory.
+class SPOTTER_API Dataset {
+ public:
+  /// Inputs and targets of any dtype, an example in each row. Tensors are shared; other memory must outlive the data
+  /// set and its iterators.
+  Dataset(const TensorView& x, std::optional<TensorView> t, DatasetOptions options = {});
+
+  [[nodiscard]] std::int64_t size() const { return x_.shape()[0]; }
+  [[nodiscard]] const TensorView& x() const { return x_; }
+  [[nodiscard]] const std::optional<TensorView>& t() const { return t_; }
+  [[nodiscard]] const DatasetOptions& options() const { return options_; }
+
+  /// The first `count` examples, or all if there are fewer, without a copy.
+  [[nodiscard]] Dataset first(std::int64_t count) const;
+
+  /// The same examples on another device. Blocks only when they leave a GPU.
+  [[nodiscard]] Dataset to(const Stream& stream) const;
+
+  /// Throws ArgumentError if there are no examples or the size is not positive.
+  [[nodiscard]] Iterator batches(std::int64_t batch_size, IteratorOptions options = {}) const;
+
+ private:
+  TensorView x_;
+  std::optional<TensorView> t_;
+  DatasetOptions options_;
+};
+
+struct Batch {
+  /// float32.
+  Tensor x{};
+  /// int32 for integer targets, float32 for others, and empty if there are none.
+  Tensor t{};
+
+  [[nodiscard]] std::int64_t size() const { return x.shape()[0]; }
+
+  /// Blocks only when the batch leaves a GPU.
+  [[nodiscard]] Batch to(const Stream& stream) const { return {x.to(stream), t.size() > 0 ? t.to(stream) : t}; }
+};
+
+/// Walks through a data set in batches. The order depends on the seed and the epoch alone, on every device.
+class SPOTTER_API Iterator {
+ public:
+  /// Nothing once an iterator that does not repeat has given its last, perhaps short, batch. Does not block.
+  std::optional<Batch> next();
+
+  /// Goes back to the start of the first epoch.
+  void reset();
+
+  /// Examples given so far.
+  [[nodiscard]] std::int64_t examples() const { return examples_; }
+
+  /// Epochs so far, with their fraction.
+  [[nodiscard]] double epoch() const { return static_cast<double>(examples_) / static_cast<double>(dataset_.size()); }
+
+  /// Whether the last batch reached or passed the end of an epoch.
+  [[nodiscard]] bool is_new_epoch() const { return examples_ / dataset_.size() > previous_ / dataset_.size(); }
+
+  [[nodiscard]] const Dataset& dataset() const { return dataset_; }
+  [[nodiscard]] std::int64_t batch_size() const { return batch_size_; }
+  [[nodiscard]] const IteratorOptions& options() const { return options_; }
+
+  /// The position and the seed. Refuses the state of a data set of another size.
+  void serialize(Serializer& fields);
+
+ private:
+  friend class Dataset;
+
+  Iterator(Dataset dataset, std::int64_t batch_size, IteratorOptions options)
+      : dataset_{std::move(dataset)}, batch_size_{batch_size}, options_{options} {}
+
+  Dataset dataset_;
+  std::int64_t batch_size_;
+  IteratorOptions options_;
+  std::int64_t examples_ = 0;
+  std::int64_t previous_ = 0;
+};
+
+}  // namespace spotter::nn

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <spotter/runtime/tensor.hpp>
+#include <spotter/training/serializer.hpp>
+
+namespace spotter::nn {
+
+/// A counter-based generator: a draw depends only on the seed and on how many draws came before it, so it is the same
+/// on every device and after a resume. Draws are float32 and do not block.
+class SPOTTER_API Random {
+ public:
+  explicit Random(std::uint64_t seed = 0) : seed_{seed} {}
+
+  /// Gaussian values with mean 0.
+  [[nodiscard]] Tensor normal(const Shape& shape, const Stream& stream = {}, double deviation = 1);
+
+  /// Values in [0, 1).
+  [[nodiscard]] Tensor uniform(const Shape& shape, const Stream& stream = {});
+
+  void serialize(Serializer& fields);
+
+ private:
+  std::uint64_t seed_;
+  std::uint64_t draws_ = 0;
+};
+
+}  // namespace spotter::nn

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <concepts>
+#include <memory>
+#include <spotter/nn/layer.hpp>
+#include <spotter/training/model.hpp>
+#include <string_view>
+
+namespace spotter::nn {
+
+struct SequentialOptions {
+  /// For the initial weights, and for layers that draw random numbers.
+  std::uint64_t seed = 0;
+};
+
+struct BackwardOptions {
+  /// Also compute the gradient of the model's input, for whatever made that input.
+  bool input_gradient = false;
+  /// False passes the gradient through without adding to this model's own.
+  bool weight_gradients = true;
+};
+
+/// Named layers, applied in order on one stream. Copies are the same model. Nothing here waits for a GPU, except
+/// saving and leaving one.
+class SPOTTER_API Sequential final : public Model {
+ public:
+  explicit Sequential(Stream stream = {}, SequentialOptions options = {});
+
+  /// Appends a layer, whose weights are then called "NAME/W" and so on, and returns the attached object.
+  template <std::derived_from<Layer> L>
+  L& add(std::string name, L layer) {
+    auto owned = std::make_shared<L>(std::move(layer));
+    add(std::move(name), owned);
+    return *owned;
+  }
+  void add(std::string name, std::shared_ptr<Layer> layer);
+
+  /// The output for a training batch. The input must stay valid until backward(), which uses this pass.
+  TensorView forward(const TensorView& input);
+
+  /// Adds to the gradients, given that of the last forward()'s output. Returns the input's if asked to.
+  TensorView backward(const TensorView& gradient, BackwardOptions options = {});
+
+  /// The output outside training. It leaves the gradients and the last forward() as they are.
+  [[nodiscard]] TensorView predict(const TensorView& input) const;
+
+  /// Each weight once; a tied one under its first name.
+  [[nodiscard]] Weights weights() const;
+
+  /// By full name, such as "l1/W". Throws ArgumentError for an unknown one.
+  [[nodiscard]] Weight weight(std::string_view name) const;
+
+  void clear_grads();
+
+  /// Moves the weights and their gradients. An optimizer's state follows at its next update.
+  void move_to(const Stream& stream);
+
+  [[nodiscard]] Device device() const { return stream().device(); }
+  [[nodiscard]] Stream stream() const override;
+  [[nodiscard]] std::vector<Parameter> parameters() const override;
+  [[nodiscard]] std::vector<LayerOutline> outline() const override;
+  void serialize(Serializer& fields) override;
+
+ private:
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace spotter::nn
