@@ -3,6 +3,7 @@
 #include <spotter/runtime/device.hpp>
 #include <spotter/runtime/dtype.hpp>
 #include <spotter/runtime/error.hpp>
+#include <spotter/runtime/hdf5_mutex.hpp>
 #include <spotter/runtime/shape.hpp>
 #include <spotter/runtime/stream.hpp>
 #include <spotter/runtime/tensor.hpp>

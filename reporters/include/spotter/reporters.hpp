@@ -1,0 +1,6 @@
+#pragma once
+
+#include <spotter/reporters/hdf5_reporter.hpp>
+#include <spotter/reporters/log_report.hpp>
+#include <spotter/reporters/print_report.hpp>
+#include <spotter/reporters/progress_bar.hpp>
