@@ -47,8 +47,8 @@ SPOTTER_HOST_DEVICE inline float decode(BFloat16 element) { return float_from_bi
 SPOTTER_HOST_DEVICE inline float decode(Float16 element) {
   const std::uint32_t magnitude = element.bits & 0x7fffU;
   const std::uint32_t bias = magnitude >= 0x7c00U ? 255 - 31 : 127 - 15;
-  const float value = magnitude < 0x400U ? static_cast<float>(magnitude) * 0x1p-24F
-                                         : float_from_bits((magnitude << 13) + (bias << 23));
+  const float value =
+      magnitude < 0x400U ? static_cast<float>(magnitude) * 0x1p-24F : float_from_bits((magnitude << 13) + (bias << 23));
   return element.bits >= 0x8000U ? -value : value;
 }
 
@@ -71,6 +71,17 @@ using Real = std::conditional_t<sizeof(T) <= 2 || std::is_same_v<T, float>, floa
 template <class T>
 SPOTTER_HOST_DEVICE Real<T> to_real(T element) {
   return static_cast<Real<T>>(decode(element));
+}
+
+/// `a - b`, rounded once: 64-bit integers are subtracted before they become doubles.
+template <class T>
+SPOTTER_HOST_DEVICE Real<T> real_difference(T a, T b) {
+  if constexpr (std::is_integral_v<T> && sizeof(T) == 8) {
+    const auto distance = [](std::uint64_t high, std::uint64_t low) { return static_cast<double>(high - low); };
+    return a >= b ? distance(a, b) : -distance(b, a);
+  } else {
+    return to_real(a) - to_real(b);
+  }
 }
 
 /// Returns `function(T{})` for the element type T of `dtype`.

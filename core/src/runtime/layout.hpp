@@ -16,7 +16,7 @@ struct Layout {
   std::int64_t strides[Shape::max_rank] = {1};
 
   /// Keeps the view's row-major order.
-  static Layout of(const TensorView& view);
+  SPOTTER_API static Layout of(const TensorView& view);
 
   /// Adds a dimension outside those so far, which must have a first extent of at least 1.
   void append(std::int64_t extent, std::int64_t stride);

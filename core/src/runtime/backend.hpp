@@ -1,0 +1,71 @@
+#pragma once
+
+// What tensors, streams and values ask of a device.
+
+#include <cstddef>
+#include <memory>
+#include <spotter/runtime/tensor.hpp>
+#include <string>
+
+namespace spotter {
+
+/// Every allocation starts at a multiple of this, as CUDA's do.
+inline constexpr std::size_t allocation_alignment = 256;
+
+/// Work on memory within one device. Nothing here waits, and no tensor is empty.
+class MemoryBackend {
+ public:
+  virtual ~MemoryBackend() = default;
+
+  [[nodiscard]] virtual std::shared_ptr<void> allocate(std::size_t bytes, const Stream& stream) = 0;
+
+  /// `target` is contiguous.
+  virtual void clear(const TensorView& target) = 0;
+
+  /// Queued on the target's stream.
+  virtual void copy(const TensorView& target, const TensorView& source) = 0;
+
+  /// Queued on the stream of `result`, which is contiguous.
+  virtual void subtract(const TensorView& result, const TensorView& a, const TensorView& b) = 0;
+};
+
+/// Bytes on their way from a GPU. It may be dropped before they arrive.
+class Download {
+ public:
+  virtual ~Download() = default;
+
+  [[nodiscard]] virtual bool ready() const = 0;
+
+  /// Blocks until the bytes are there.
+  [[nodiscard]] virtual const void* wait() const = 0;
+};
+
+/// What only a GPU needs. Tensors are contiguous and not empty.
+class GpuBackend : public MemoryBackend {
+ public:
+  /// Throws DeviceError with the reason if the GPU cannot run our kernels.
+  virtual void probe(int index) = 0;
+  [[nodiscard]] virtual std::string model(int index) = 0;
+
+  [[nodiscard]] virtual std::shared_ptr<void> create_stream(int index) = 0;
+  virtual void synchronize(const Stream& stream) = 0;
+
+  /// Makes later work on `then` wait for the work queued so far on `first`.
+  virtual void order(const Stream& first, const Stream& then) = 0;
+
+  /// `source` may change as soon as this returns.
+  virtual void upload(const TensorView& target, const void* source) = 0;
+  [[nodiscard]] virtual std::unique_ptr<Download> download(const TensorView& source) = 0;
+
+  /// Blocks.
+  virtual void read(void* target, const TensorView& source) = 0;
+};
+
+MemoryBackend& cpu_memory();
+
+/// Throws DeviceError if the CUDA module cannot be loaded.
+GpuBackend& gpu();
+
+inline MemoryBackend& memory_of(const Device& device) { return device.is_cpu() ? cpu_memory() : gpu(); }
+
+}  // namespace spotter

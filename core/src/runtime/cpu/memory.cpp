@@ -1,0 +1,66 @@
+#include <fmt/format.h>
+
+#include <cstring>
+#include <new>
+#include <spotter/runtime/error.hpp>
+
+#include "runtime/backend.hpp"
+#include "runtime/layout.hpp"
+
+namespace spotter {
+namespace {
+
+class CpuMemory final : public MemoryBackend {
+ public:
+  std::shared_ptr<void> allocate(std::size_t bytes, const Stream&) override {
+    constexpr std::align_val_t alignment{allocation_alignment};
+    void* const memory = ::operator new(bytes, alignment, std::nothrow);
+    if (memory == nullptr) {
+      throw OutOfMemoryError{fmt::format("Allocating {} bytes on cpu: out of memory. Use a smaller batch or model.", bytes)};
+    }
+    return {memory, [](void* freed) { ::operator delete(freed, alignment); }};
+  }
+
+  void clear(const TensorView& target) override { std::memset(target.data(), 0, target.bytes()); }
+
+  void copy(const TensorView& target, const TensorView& source) override {
+    const Layout to = Layout::of(target);
+    const Layout from = Layout::of(source);
+    if (to.contiguous() && from.contiguous()) {
+      std::memmove(target.data(), source.data(), target.bytes());
+      return;
+    }
+    visit_dtype(target.dtype(), [&]<class T>(T) {
+      for (std::int64_t index = 0; index < target.size(); ++index) {
+        static_cast<T*>(target.data())[to.offset(index)] = static_cast<const T*>(source.data())[from.offset(index)];
+      }
+    });
+  }
+
+  void subtract(const TensorView& result, const TensorView& a, const TensorView& b) override {
+    const Layout a_layout = Layout::of(a);
+    const Layout b_layout = Layout::of(b);
+    visit_dtype(a.dtype(), [&, size = result.size()]<class T>(T) {
+      auto* const out = static_cast<Real<T>*>(result.data());
+      const auto* const left = static_cast<const T*>(a.data());
+      const auto* const right = static_cast<const T*>(b.data());
+      if (a_layout.contiguous() && b_layout.contiguous()) {
+        for (std::int64_t index = 0; index < size; ++index) out[index] = real_difference(left[index], right[index]);
+        return;
+      }
+      for (std::int64_t index = 0; index < size; ++index) {
+        out[index] = real_difference(left[a_layout.offset(index)], right[b_layout.offset(index)]);
+      }
+    });
+  }
+};
+
+}  // namespace
+
+MemoryBackend& cpu_memory() {
+  // Never destroyed: tensors with static storage may be used until the process ends.
+  static auto* const memory = new CpuMemory;
+  return *memory;
+}
+
+}  // namespace spotter

@@ -1,0 +1,115 @@
+#include "runtime/backend.hpp"
+
+#include <fmt/format.h>
+
+#include <spotter/runtime/error.hpp>
+
+#include "runtime/cuda/calls.hpp"
+#include "runtime/cuda/elementwise.hpp"
+#include "runtime/cuda/pools.hpp"
+
+namespace spotter {
+namespace {
+
+/// Throws the reason, as a clause, why CUDA cannot be used at all.
+[[noreturn]] void throw_unavailable(cudaError_t status) {
+  int driver = 0;
+  cudaDriverGetVersion(&driver);
+  cudaGetLastError();
+  if (driver == 0 || status == cudaErrorStubLibrary) throw DeviceError{"no NVIDIA driver is installed"};
+  if (status == cudaErrorNoDevice) throw DeviceError{"the NVIDIA driver finds no GPU"};
+  if (status == cudaErrorInsufficientDriver) {
+    throw DeviceError{fmt::format("the NVIDIA driver is for CUDA {}.{}, and this build needs CUDA {}", driver / 1000,
+                                  driver % 1000 / 10, CUDART_VERSION / 1000)};
+  }
+  throw DeviceError{fmt::format("CUDA cannot start ({})", cudaGetErrorString(status))};
+}
+
+cudaDeviceProp properties_of(int index) {
+  cudaDeviceProp properties{};
+  check(cudaGetDeviceProperties(&properties, index), "describing a GPU");
+  return properties;
+}
+
+class CudaRuntime final : public GpuBackend {
+ public:
+  void probe(int index) override {
+    int count = 0;
+    if (const cudaError_t status = cudaGetDeviceCount(&count); status != cudaSuccess) throw_unavailable(status);
+    if (index >= count)
+      throw DeviceError{fmt::format("the NVIDIA driver finds {} GPU{}", count, count == 1 ? "" : "s")};
+    const DeviceScope scope{index};
+    if (const cudaError_t status = find_kernels(); status != cudaSuccess) {
+      cudaGetLastError();
+      const cudaDeviceProp card = properties_of(index);
+      throw DeviceError{fmt::format("this build's kernels cannot run on {}, of compute capability {}.{} ({})",
+                                    card.name, card.major, card.minor, cudaGetErrorString(status))};
+    }
+  }
+
+  std::string model(int index) override { return properties_of(index).name; }
+
+  std::shared_ptr<void> create_stream(int index) override {
+    const DeviceScope scope{index};
+    cudaStream_t stream = nullptr;
+    check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "making a stream");
+    return {stream, cudaStreamDestroy};
+  }
+
+  void synchronize(const Stream& stream) override {
+    const DeviceScope scope{stream};
+    check(cudaStreamSynchronize(native(stream)), "running queued work");
+  }
+
+  void order(const Stream& first, const Stream& then) override {
+    const DeviceScope scope{first};
+    cudaEvent_t made = nullptr;
+    check(cudaEventCreateWithFlags(&made, cudaEventDisableTiming), "making an event");
+    const std::shared_ptr<CUevent_st> event{made, cudaEventDestroy};
+    check(cudaEventRecord(event.get(), native(first)), "recording an event");
+    check(cudaStreamWaitEvent(native(then), event.get()), "ordering two streams");
+  }
+
+  std::shared_ptr<void> allocate(std::size_t bytes, const Stream& stream) override {
+    return allocate_on_device(bytes, stream);
+  }
+
+  void clear(const TensorView& target) override {
+    const DeviceScope scope{target.stream()};
+    check(cudaMemsetAsync(target.data(), 0, target.bytes(), native(target.stream())), "clearing a tensor");
+  }
+
+  void copy(const TensorView& target, const TensorView& source) override {
+    const DeviceScope scope{target.stream()};
+    if (!target.is_contiguous() || !source.is_contiguous()) return copy_elements(target, source);
+    check(cudaMemcpyAsync(target.data(), source.data(), source.bytes(), cudaMemcpyDeviceToDevice,
+                          native(target.stream())),
+          "copying a tensor");
+  }
+
+  void subtract(const TensorView& result, const TensorView& a, const TensorView& b) override {
+    const DeviceScope scope{result.stream()};
+    subtract_elements(result, a, b);
+  }
+
+  void upload(const TensorView& target, const void* source) override {
+    upload_staged(target.data(), source, target.bytes(), target.stream());
+  }
+
+  std::unique_ptr<Download> download(const TensorView& source) override {
+    return download_staged(source.data(), source.bytes(), source.stream());
+  }
+
+  void read(void* target, const TensorView& source) override {
+    const DeviceScope scope{source.stream()};
+    check(cudaMemcpyAsync(target, source.data(), source.bytes(), cudaMemcpyDeviceToHost, native(source.stream())),
+          "copying from the GPU");
+    synchronize(source.stream());
+  }
+};
+
+}  // namespace
+
+extern "C" SPOTTER_API GpuBackend* spotter_cuda_runtime() { return new CudaRuntime; }
+
+}  // namespace spotter

@@ -1,0 +1,18 @@
+#pragma once
+
+// Kernels over views of any layout. Each is queued on the stream of its first argument, whose device is current.
+
+#include <cuda_runtime.h>
+
+#include <spotter/runtime/tensor.hpp>
+
+namespace spotter {
+
+void copy_elements(const TensorView& target, const TensorView& source);
+
+void subtract_elements(const TensorView& result, const TensorView& a, const TensorView& b);
+
+/// Fails if the module has no code that the current device can run.
+cudaError_t find_kernels();
+
+}  // namespace spotter
