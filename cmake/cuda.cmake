@@ -25,8 +25,11 @@ if(SPOTTER_CUDA AND CMAKE_CUDA_COMPILER)
   else()
     find_package(CUDAToolkit REQUIRED)
     set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
-    # Passed by hand because CMake knows nvcc's C++20 flag only from 3.25.2 on.
-    add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:-std=c++20;--expt-relaxed-constexpr;-lineinfo>")
+    # CMake knows nvcc's C++20 flag only from 3.25.2 on.
+    set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+    set(CMAKE_CUDA_STANDARD 20)
+    set(CMAKE_CUDA_EXTENSIONS OFF)
+    add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-lineinfo>")
     set(SPOTTER_HAS_CUDA ON)
   endif()
 endif()

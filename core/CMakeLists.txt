@@ -10,8 +10,8 @@ target_link_options(spotter PRIVATE LINKER:--no-undefined)
 # The library loads this from its own folder at run time, so a program starts where CUDA is missing.
 if(SPOTTER_HAS_CUDA)
   add_library(spotter_cuda MODULE)
-  target_include_directories(spotter_cuda PRIVATE src include)
-  target_link_libraries(spotter_cuda PRIVATE $<LINK_ONLY:spotter> fmt::fmt CUDA::cudart)
+  target_include_directories(spotter_cuda PRIVATE src)
+  target_link_libraries(spotter_cuda PRIVATE spotter fmt::fmt CUDA::cudart)
   target_link_options(spotter_cuda PRIVATE LINKER:--no-undefined)
 endif()
 

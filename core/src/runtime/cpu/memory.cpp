@@ -16,7 +16,8 @@ class CpuMemory final : public MemoryBackend {
     constexpr std::align_val_t alignment{allocation_alignment};
     void* const memory = ::operator new(bytes, alignment, std::nothrow);
     if (memory == nullptr) {
-      throw OutOfMemoryError{fmt::format("Allocating {} bytes on cpu: out of memory. Use a smaller batch or model.", bytes)};
+      throw OutOfMemoryError{
+          fmt::format("Allocating {} bytes on cpu: out of memory. Use a smaller batch or model.", bytes)};
     }
     return {memory, [](void* freed) { ::operator delete(freed, alignment); }};
   }
