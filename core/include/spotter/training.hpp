@@ -13,3 +13,4 @@
 #include <spotter/training/summary.hpp>
 #include <spotter/training/trainer.hpp>
 #include <spotter/training/trigger.hpp>
+#include <spotter/training/triggers.hpp>

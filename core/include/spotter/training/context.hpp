@@ -11,6 +11,10 @@
 
 namespace spotter {
 
+namespace detail {
+class Run;
+}
+
 /// Which tensor of a parameter is meant.
 enum class Attribute : std::uint8_t { data, grad };
 
@@ -47,7 +51,8 @@ class SPOTTER_API Context {
   [[nodiscard]] const Observation& observation() const;
 
   /// Adds a value to this step's row. An extension's keys go under its name, and a step's under "main" unless they
-  /// have a slash; a leading slash makes a key absolute. Throws ArgumentError for a key that a report cannot hold.
+  /// have a slash; a leading slash makes a key absolute. Throws ArgumentError for a key that a report cannot hold,
+  /// and in on_stop() and finalize(), which come after the last row.
   void report(std::string_view key, Value value, ReportOptions options = {});
 
   /// Statistics of every parameter's data or gradient, labelled by name, in one batch. Parameters without a gradient
@@ -60,7 +65,8 @@ class SPOTTER_API Context {
   void count_examples(std::int64_t count);
 
   /// For the step: marks the moment when the gradients are complete and not yet clipped or decayed, and runs each
-  /// extension's before_update(). False means that one of them skipped the update.
+  /// extension's before_update(). False means that one of them skipped the update. Further calls in the same step
+  /// only repeat the answer.
   [[nodiscard]] bool before_update();
 
   /// For an extension's before_update(): leaves the weights as they are in this step.
@@ -72,17 +78,26 @@ class SPOTTER_API Context {
   /// Ends the run after this step.
   void request_stop();
 
+  /// Whether request_stop() was called. A run that reaches its length or its stop trigger does not count.
+  [[nodiscard]] bool stop_requested() const;
+
   /// Hands the whole run's state to `receiver` at the end of this step, once every extension has run and every
-  /// reporter has committed the step's row. Saving waits for the GPU.
+  /// reporter has committed the step's row. on_stop() and on_error() may ask too. Saving waits for the GPU.
   void save_state(std::function<void(SavedState)> receiver);
 
+  /// For an extension's prepare(): continues the run that save_state() gave `state`. An empty state restarts a run
+  /// that saved none. Throws ArgumentError, with nothing changed, if the state does not fit.
+  void resume(SavedState state);
+
+  /// Whether resume() was called, so that existing output is this run's own.
+  [[nodiscard]] bool resuming() const;
+
  private:
-  friend class ExtensionManager;
-  struct Run;
+  friend class detail::Run;
 
-  explicit Context(Run& run) : run_{&run} {}
+  explicit Context(detail::Run& run) : run_{&run} {}
 
-  Run* run_;
+  detail::Run* run_;
 };
 
 }  // namespace spotter

@@ -33,7 +33,11 @@ class SPOTTER_API Extension {
 
   [[nodiscard]] virtual ExtensionOptions defaults() const { return {}; }
 
-  /// Called once before the first step; on a resume, after the saved state is back.
+  /// Called before any extension's initialize(). It is the place for Context::resume.
+  virtual void prepare(Context& /*context*/) {}
+
+  /// Called once before the first step; on a resume, after the saved state is back. What it reports goes into a row
+  /// for iteration 0, which a resumed run already has.
   virtual void initialize(Context& /*context*/) {}
 
   /// Called in every step, whatever the trigger, when the gradients are complete and the weights not yet changed.
@@ -42,10 +46,13 @@ class SPOTTER_API Extension {
   /// Called after the update in each step where the trigger fires.
   virtual void run(Context& context) = 0;
 
+  /// Called after the last step of a run that ends without an error, before any extension's finalize().
+  virtual void on_stop(Context& /*context*/) {}
+
   /// Called when an exception ends the run, before finalize(). What this throws does not replace that exception.
   virtual void on_error(Context& /*context*/, std::exception_ptr /*error*/) {}
 
-  /// Called once at the end, also after an error, if initialize() succeeded.
+  /// Called once at the end, also after an error, if initialize() succeeded. The reporters are closed by then.
   virtual void finalize(Context& /*context*/) {}
 
   /// Names whatever a resumed run needs in order to equal an unbroken one.

@@ -13,6 +13,8 @@ struct ManagerOptions {
   std::int64_t epoch_size = 0;
   /// The planned length, for extensions that show or use it. The loop's owner still decides when to stop.
   std::optional<Interval> length{};
+  /// Asked at the end of each step. Once it fires, running() is false.
+  std::optional<Trigger> stop{};
 };
 
 /// Runs extensions and reporters around the steps of a loop that the caller owns.
@@ -47,11 +49,20 @@ class SPOTTER_API ExtensionManager {
   }
   void extend(std::shared_ptr<Reporter> reporter);
 
+  /// Resumes if an extension says so, initializes the extensions and opens the reporters, unless that is done.
+  /// running(), step() and finish() call it; call it first to learn from progress() where the run continues.
+  void start();
+
+  /// Whether another step is wanted: the length is not reached, the stop trigger has not fired, and nobody has asked
+  /// for a stop.
+  [[nodiscard]] bool running();
+
   /// Runs `body` as the next iteration, then the extensions that are due. If anything throws, the run is ended
-  /// (on_error, finalize, reporters closed) and the first exception is rethrown.
+  /// (on_error, reporters closed, finalize) and the first exception is rethrown.
   void step(const std::function<void(Context&)>& body);
 
-  /// Finalizes the extensions and closes the reporters once they have every row. Blocks.
+  /// Closes the reporters once they have every row, and finalizes the extensions. Blocks. Does nothing if the run
+  /// has ended.
   void finish();
 
   [[nodiscard]] const Progress& progress() const;
@@ -60,8 +71,7 @@ class SPOTTER_API ExtensionManager {
   [[nodiscard]] bool stop_requested() const;
 
  private:
-  struct Impl;
-  std::unique_ptr<Impl> impl_;
+  std::unique_ptr<detail::Run> run_;
 };
 
 }  // namespace spotter

@@ -7,6 +7,10 @@
 
 namespace spotter {
 
+namespace detail {
+class KeyRegistry;
+}
+
 struct ReportOptions {
   /// The value's weight in means over a window or an evaluation, such as the examples in its batch.
   double weight = 1;
@@ -23,10 +27,11 @@ class SPOTTER_API Observation {
     ReportOptions options;
   };
 
-  /// Stores a value; the last one under a key wins. A key without a slash goes under "main".
+  /// Stores a value; the last one under a key wins. A key without a slash goes under "main". Throws ArgumentError
+  /// for a key with an empty, "." or ".." part, a NUL or invalid UTF-8.
   void set(std::string_view key, Value value, ReportOptions options = {});
 
-  /// Null if the key was not reported. Valid until the next change.
+  /// Null if the key, read as set() reads it, was not reported. Valid until the next change.
   [[nodiscard]] const Entry* find(std::string_view key) const;
 
   [[nodiscard]] bool empty() const { return entries_.empty(); }
@@ -35,6 +40,8 @@ class SPOTTER_API Observation {
   void clear() { entries_.clear(); }
 
  private:
+  friend class detail::KeyRegistry;
+
   std::vector<Entry> entries_;
 };
 

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
+#include <set>
 #include <spotter/runtime/tensor.hpp>
 #include <string>
 #include <string_view>
@@ -44,10 +46,21 @@ class SPOTTER_API Serializer {
   /// Saves the elements (blocking), or overwrites them in place on any device. Shape and dtype must match.
   void operator()(std::string_view name, const TensorView& field) const;
 
+  /// Checks, changing nothing, that the fields here are exactly those that `serialize` names or asks contains()
+  /// about. Throws ArgumentError for the first that is missing, does not fit or is left over.
+  void check_all(const std::function<void(Serializer&)>& serialize) const;
+
  private:
+  template <Element T>
+  void number(std::string_view name, T& field) const;
+  void store(std::string_view name, SavedState::mapped_type saved) const;
+  template <class Saved>
+  const Saved& fetch(std::string_view name) const;
+
   SavedState* state_;
   Mode mode_;
   std::string prefix_;
+  std::set<std::string, std::less<>>* unvisited_ = nullptr;
 };
 
 }  // namespace spotter

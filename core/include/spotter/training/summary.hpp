@@ -20,8 +20,10 @@ class SPOTTER_API Summary {
   [[nodiscard]] bool empty() const;
   void clear();
 
-  /// These do not block: they are pending while an added value is. Each is NaN for an empty window.
+  /// These do not block: they are pending while an added value is. Each is NaN for an empty window, and
+  /// for one that holds a NaN.
   [[nodiscard]] Value mean() const;
+  /// Of each value times its weight.
   [[nodiscard]] Value sum() const;
   /// Of the population.
   [[nodiscard]] Value std() const;

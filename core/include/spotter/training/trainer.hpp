@@ -14,9 +14,14 @@ class SPOTTER_API Trainer : private ExtensionManager {
 
   using ExtensionManager::extend;
   using ExtensionManager::progress;
+  using ExtensionManager::start;
+  using ExtensionManager::stop_requested;
 
   /// Trains to the end. Blocks, and may be called once.
   void run();
+
+ private:
+  std::shared_ptr<Updater> updater_;
 };
 
 }  // namespace spotter

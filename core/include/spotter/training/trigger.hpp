@@ -22,6 +22,10 @@ class SPOTTER_API TriggerRule {
   /// As a stop condition: the run's greatest length, where it is known.
   [[nodiscard]] virtual std::optional<Interval> length() const { return std::nullopt; }
 
+  /// As a stop condition, asked before the first step: whether the run is over already. `fired` says whether the
+  /// condition ended the run that this one resumes.
+  [[nodiscard]] virtual bool ended(const Context& /*context*/, bool fired) const { return fired; }
+
   virtual void serialize(Serializer& /*fields*/) {}
 };
 
@@ -43,6 +47,7 @@ class SPOTTER_API Trigger {
     return *this;
   }
 
+  TriggerRule& operator*() { return *rule_; }
   TriggerRule* operator->() { return rule_.get(); }
   const TriggerRule* operator->() const { return rule_.get(); }
 

@@ -1,0 +1,130 @@
+#include "training/keys.hpp"
+
+#include <algorithm>
+#include <boost/locale/utf.hpp>
+#include <cmath>
+#include <spotter/runtime/error.hpp>
+#include <vector>
+
+#include "support/text.hpp"
+
+namespace spotter::detail {
+namespace {
+
+std::vector<std::string_view> parts_of(std::string_view path) {
+  std::vector<std::string_view> parts;
+  for (std::size_t begin = 0; begin <= path.size(); begin += parts.back().size() + 1) {
+    parts.push_back(path.substr(begin, path.find('/', begin) - begin));
+  }
+  return parts;
+}
+
+bool is_utf8(std::string_view text) {
+  namespace utf = boost::locale::utf;
+  for (auto at = text.begin(); at != text.end();) {
+    if (!utf::is_valid_codepoint(utf::utf_traits<char>::decode(at, text.end()))) return false;
+  }
+  return true;
+}
+
+[[noreturn]] void refuse(std::string_view key, std::string_view fault) {
+  throw ArgumentError{fmt::format("Reporting {}: {}. Choose another key.", in_quotes(key), fault)};
+}
+
+/// Scales are linked into every group of their table, so their names are taken at any depth.
+bool uses_name(std::string_view key, std::string_view name) {
+  const auto parts = parts_of(key);
+  return std::find(parts.begin() + 1, parts.end(), name) != parts.end();
+}
+
+}  // namespace
+
+void expand_key(std::string_view owner, std::string_view key, std::string& full) {
+  if (key.starts_with('/')) {
+    key.remove_prefix(1);
+    owner = {};
+  }
+  if (owner.empty() && key.find('/') == std::string_view::npos) owner = "main";
+  full.assign(owner);
+  if (!owner.empty()) full += '/';
+  full += key;
+}
+
+std::string_view path_fault(std::string_view path) {
+  if (path.find('\0') != std::string_view::npos) return "it holds a NUL";
+  if (!is_utf8(path)) return "it is not valid UTF-8";
+  for (const std::string_view part : parts_of(path)) {
+    if (part.empty()) return "a part of it is empty";
+    if (part == "." || part == "..") return R"(a part of it is "." or "..")";
+  }
+  return {};
+}
+
+void check_key(std::string_view full) {
+  if (const std::string_view fault = path_fault(full); !fault.empty()) refuse(full, fault);
+  if (uses_name(full, "iteration")) refuse(full, R"("iteration" is the name of a scale in every table)");
+}
+
+void check_weight(std::string_view full, double weight) {
+  if (std::isfinite(weight) && weight >= 0) return;
+  throw ArgumentError{
+      fmt::format("Reporting {}: the weight is {}. Give a finite one that is not negative.", in_quotes(full), weight)};
+}
+
+KeyRegistry::KeyRegistry() : keys_{"main/epoch", "main/elapsed_time"} {}
+
+void KeyRegistry::set(Observation& observation, std::string_view owner, std::string_view key, Value value,
+                      ReportOptions options) {
+  expand_key(owner, key, full_);
+  check_weight(full_, options.weight);
+  auto& entries = observation.entries_;
+  auto place = places_.find(full_);
+  if (place == places_.end()) {
+    admit(full_, value.axes());
+    place = places_.emplace(full_, entries.size()).first;
+  }
+  std::size_t& index = place->second;
+  if (index < entries.size() && entries[index].key == full_) {
+    entries[index].value = std::move(value);
+    entries[index].options = options;
+  } else {
+    index = entries.size();
+    entries.push_back({full_, std::move(value), options});
+  }
+}
+
+void KeyRegistry::admit(const std::string& key, const Axes& axes) {
+  check_key(key);
+  if (keys_.contains(key)) refuse(key, "a report fills it in by itself");
+
+  for (std::size_t slash = key.find('/'); slash != std::string::npos; slash = key.find('/', slash + 1)) {
+    const std::string group = key.substr(0, slash);
+    if (keys_.contains(group)) refuse(key, fmt::format("{} holds values, so it cannot hold keys", in_quotes(group)));
+  }
+  if (const auto below = keys_.lower_bound(key + '/'); below != keys_.end() && below->starts_with(key + '/')) {
+    refuse(key, fmt::format("it holds the key {}, so it cannot hold values", in_quotes(*below)));
+  }
+
+  const std::string table = key.substr(0, key.find('/') + 1);
+  for (auto scale = scales_.lower_bound(table); scale != scales_.end() && scale->starts_with(table); ++scale) {
+    const std::string name = scale->substr(table.size());
+    if (uses_name(key, name)) refuse(key, fmt::format("{} is the name of a scale in its table", in_quotes(name)));
+  }
+  for (const auto& axis : axes) {
+    const std::string& name = axis->name;
+    if (scales_.contains(table + name)) continue;
+    if (!path_fault(name).empty() || name.find('/') != std::string::npos || name == "iteration") {
+      throw ArgumentError{fmt::format("Reporting {}: {} cannot name an axis.", in_quotes(key), in_quotes(name))};
+    }
+    if (uses_name(key, name)) refuse(key, fmt::format("{} is the name of its own scale", in_quotes(name)));
+    for (auto other = keys_.lower_bound(table); other != keys_.end() && other->starts_with(table); ++other) {
+      if (!uses_name(*other, name)) continue;
+      refuse(key, fmt::format("the name of its scale {} is taken by {}", in_quotes(name), in_quotes(*other)));
+    }
+  }
+
+  for (const auto& axis : axes) scales_.insert(table + axis->name);
+  keys_.insert(key);
+}
+
+}  // namespace spotter::detail

@@ -1,0 +1,43 @@
+#pragma once
+
+// Which keys a report can hold.
+
+#include <cstdint>
+#include <set>
+#include <spotter/training/observation.hpp>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+
+namespace spotter::detail {
+
+/// Writes the full form of `key` to `full`. `owner` is the name of the extension that gives the key, or empty.
+void expand_key(std::string_view owner, std::string_view key, std::string& full);
+
+/// Why HDF5 would change or refuse this path; empty if it would not.
+std::string_view path_fault(std::string_view path);
+
+/// Throws ArgumentError for a full key or a weight that is wrong whatever else is reported.
+void check_key(std::string_view full);
+void check_weight(std::string_view full, double weight);
+
+/// Every key of a run so far. It checks each against the others once, and finds its place in a row in constant time.
+class KeyRegistry {
+ public:
+  KeyRegistry();
+
+  /// As Observation::set, and also throws ArgumentError for a key that clashes with another or with a scale.
+  void set(Observation& observation, std::string_view owner, std::string_view key, Value value, ReportOptions options);
+
+ private:
+  void admit(const std::string& key, const Axes& axes);
+
+  std::set<std::string, std::less<>> keys_;
+  /// As "table/name".
+  std::set<std::string, std::less<>> scales_;
+  /// Where each key was last put in an observation.
+  std::unordered_map<std::string, std::size_t> places_;
+  std::string full_;
+};
+
+}  // namespace spotter::detail

@@ -1,0 +1,161 @@
+#include "training/reporter_thread.hpp"
+
+#include <algorithm>
+#include <iterator>
+
+namespace spotter::detail {
+namespace {
+
+constexpr std::int64_t most_rows = 1024;
+/// 32 MB of doubles. A single larger row is still let in.
+constexpr std::int64_t most_cells = std::int64_t{1} << 22;
+/// About what a key and its entry take, in doubles.
+constexpr std::int64_t cells_per_key = 16;
+/// Rows taken from the queue under one lock.
+constexpr std::ptrdiff_t batch_rows = 64;
+constexpr std::chrono::milliseconds poll_period{50};
+
+std::int64_t cells_of(const Row& row) {
+  std::int64_t cells = 0;
+  for (const auto& entry : row.observation) cells += cells_per_key + entry.value.size();
+  return cells;
+}
+
+}  // namespace
+
+bool ReporterThread::Load::fills(int quarters) const {
+  return rows >= most_rows / 4 * quarters || cells >= most_cells / 4 * quarters;
+}
+
+template <class Call>
+void ReporterThread::call_each(Call call) {
+  for (Slot& slot : slots_) {
+    if (!slot.opened || slot.error) continue;
+    try {
+      call(*slot.reporter);
+    } catch (...) {
+      slot.error = std::current_exception();
+      failed_ = true;
+    }
+  }
+}
+
+void ReporterThread::add(std::string name, std::shared_ptr<Reporter> reporter) {
+  slots_.push_back({std::move(name), std::move(reporter)});
+}
+
+void ReporterThread::open(const RunDescription& run) {
+  for (Slot& slot : slots_) {
+    slot.reporter->open(run);
+    slot.opened = true;
+  }
+  next_poll_ = Clock::now() + poll_period;
+  if (!slots_.empty()) thread_ = std::thread{[this] { work(); }};
+}
+
+void ReporterThread::push(Row row) {
+  const std::int64_t cells = cells_of(row);
+  std::unique_lock lock{mutex_};
+  progressed_.wait(lock, [this] { return !load_.fills(4); });
+  queue_.push_back(std::move(row));
+  load_.rows += 1;
+  load_.cells += cells;
+  // Waking a thread costs more than a short step does, so a few rows wait for the thread's next poll.
+  if (wanted_ || !load_.fills(1)) return;
+  wanted_ = true;
+  lock.unlock();
+  wake_.notify_one();
+}
+
+void ReporterThread::check() {
+  if (!failed_) return;
+  const std::lock_guard lock{calls_};
+  for (const Slot& slot : slots_) {
+    if (slot.error) std::rethrow_exception(slot.error);
+  }
+}
+
+void ReporterThread::commit() {
+  {
+    std::unique_lock lock{mutex_};
+    wanted_ = true;
+    wake_.notify_one();
+    progressed_.wait(lock, [this] { return load_.rows == 0; });
+  }
+  const std::lock_guard lock{calls_};
+  call_each([](Reporter& reporter) { reporter.commit(); });
+}
+
+void ReporterThread::visit(const Visitor& visitor) {
+  const std::lock_guard lock{calls_};
+  for (const Slot& slot : slots_) {
+    if (!slot.error) visitor(slot.name, *slot.reporter);
+  }
+}
+
+void ReporterThread::close(FirstError& errors) {
+  join();
+  for (Slot& slot : slots_) {
+    if (!std::exchange(slot.opened, false)) continue;
+    try {
+      slot.reporter->close();
+    } catch (...) {
+      // A full disk fails the closing too, which is not news.
+      if (!slot.error) slot.error = std::current_exception();
+    }
+    errors.add(slot.error);
+  }
+}
+
+void ReporterThread::join() {
+  if (!thread_.joinable()) return;
+  {
+    const std::lock_guard lock{mutex_};
+    closing_ = true;
+  }
+  wake_.notify_one();
+  thread_.join();
+}
+
+void ReporterThread::work() {
+  std::vector<Row> rows;
+  std::unique_lock lock{mutex_};
+  while (!closing_ || !queue_.empty()) {
+    if (queue_.empty()) {
+      wanted_ = false;
+      wake_.wait_for(lock, poll_period, [this] { return wanted_ || closing_; });
+    }
+    const auto end = queue_.begin() + std::min(batch_rows, std::ssize(queue_));
+    rows.assign(std::make_move_iterator(queue_.begin()), std::make_move_iterator(end));
+    queue_.erase(queue_.begin(), end);
+    lock.unlock();
+
+    write(rows);
+    Load done{std::ssize(rows)};
+    for (const Row& row : rows) done.cells += cells_of(row);
+    rows.clear();
+
+    lock.lock();
+    load_.rows -= done.rows;
+    load_.cells -= done.cells;
+    progressed_.notify_one();
+  }
+}
+
+void ReporterThread::write(const std::vector<Row>& rows) {
+  for (const Row& row : rows) {
+    const std::lock_guard lock{calls_};
+    call_each([&](Reporter& reporter) { reporter.write(row); });
+    poll_if_due();
+  }
+  const std::lock_guard lock{calls_};
+  poll_if_due();
+}
+
+void ReporterThread::poll_if_due() {
+  if (Clock::now() < next_poll_) return;
+  call_each([](Reporter& reporter) { reporter.poll(); });
+  next_poll_ = Clock::now() + poll_period;
+}
+
+}  // namespace spotter::detail

@@ -1,0 +1,117 @@
+#pragma once
+
+#include <array>
+#include <chrono>
+#include <set>
+#include <spotter/statistics/engine.hpp>
+#include <spotter/training/manager.hpp>
+
+#include "training/keys.hpp"
+#include "training/reporter_thread.hpp"
+
+namespace spotter::detail {
+
+/// Everything about one run. ExtensionManager is its face to the loop's owner, and Context its face to the rest.
+class Run {
+ public:
+  Run(std::shared_ptr<Model> model, ManagerOptions options);
+  Run(const Run&) = delete;
+  Run& operator=(const Run&) = delete;
+  ~Run();
+
+  void attach(std::shared_ptr<Extension> extension, ExtensionOptions options);
+  void attach(std::shared_ptr<Reporter> reporter);
+
+  void start();
+  [[nodiscard]] bool running();
+  void step(const std::function<void(Context&)>& body);
+  void finish();
+
+  [[nodiscard]] const Context& context() const { return context_; }
+
+ private:
+  friend class spotter::Context;
+  using Clock = std::chrono::steady_clock;
+
+  /// In the order in which a run passes through them; it repeats those from `between_steps` to `after_update`.
+  enum class Phase : std::uint8_t {
+    new_run,
+    preparing,
+    initializing,
+    between_steps,
+    gradients,
+    before_update,
+    update,
+    after_update,
+    stopping,
+    finalizing,
+    ended,
+  };
+
+  struct Attached {
+    std::shared_ptr<Extension> extension;
+    Trigger trigger;
+    std::string name;
+    int priority;
+    bool call_before_training;
+    bool initialized = false;
+  };
+
+  struct Answer {
+    Attribute attribute;
+    StatisticsOptions options;
+    Statistics statistics;
+  };
+
+  /// Starts a new moment, in which the tensors may differ from those of the last.
+  void enter(Phase phase);
+  void expect(bool right_time, std::string_view call, std::string_view rule) const;
+  template <class Call>
+  void call_each(Call call);
+
+  void initialize();
+  void read_clock();
+  void run_before_update();
+  void deliver_row();
+  void serve_receivers();
+  [[noreturn]] void fail(std::exception_ptr error);
+  void shut_down(FirstError& errors);
+
+  [[nodiscard]] SavedState save();
+  void restore(SavedState state);
+  void serialize_attachments(const Serializer& root);
+
+  Context context_{*this};
+  std::shared_ptr<Model> model_;
+  std::optional<Interval> length_;
+  std::optional<Trigger> stop_;
+  std::vector<Attached> extensions_;
+  std::set<std::string> extension_names_;
+  std::set<std::string> reporter_names_;
+
+  Phase phase_ = Phase::new_run;
+  /// The extension being called, or null.
+  Attached* caller_ = nullptr;
+  Row row_;
+  bool row_open_ = false;
+  bool counted_examples_ = false;
+  bool update_skipped_ = false;
+  bool stop_requested_ = false;
+  bool stop_fired_ = false;
+  bool resuming_ = false;
+  bool restored_ = false;
+  bool failed_ = false;
+  Clock::time_point clock_start_;
+  double earlier_time_ = 0;
+  std::vector<std::function<void(SavedState)>> receivers_;
+
+  KeyRegistry keys_;
+  std::optional<StatisticsEngine> engine_;
+  std::vector<Answer> answers_;
+  /// The parameters that last had data, and a gradient.
+  std::array<std::shared_ptr<const Axis>, 2> axes_;
+
+  ReporterThread reporters_;
+};
+
+}  // namespace spotter::detail

@@ -1,0 +1,91 @@
+// Saving and restoring a whole run. docs/snapshots.md lists the keys, which are part of the file format.
+
+#include <spotter/runtime/error.hpp>
+
+#include "support/text.hpp"
+#include "training/run.hpp"
+
+namespace spotter::detail {
+namespace {
+
+void serialize_progress(const Serializer& root, Progress& progress) {
+  const Serializer fields = root.child("progress");
+  fields("iteration", progress.iteration);
+  fields("examples", progress.examples);
+  fields("epoch_size", progress.epoch_size);
+  fields("elapsed_time", progress.elapsed_time);
+}
+
+/// An object that the saved run did not have starts afresh.
+template <class Object>
+void serialize_if_saved(const Serializer& parent, std::string_view name, Object& object) {
+  if (!parent.saving() && !parent.contains(name)) return;
+  Serializer fields = parent.child(name);
+  object.serialize(fields);
+}
+
+}  // namespace
+
+void Run::serialize_attachments(const Serializer& root) {
+  if (stop_) {
+    const Serializer fields = root.child("stop");
+    if (fields.saving() || fields.contains("fired")) fields("fired", stop_fired_);
+    serialize_if_saved(fields, "trigger", **stop_);
+  }
+  for (Attached& attached : extensions_) {
+    // After a failed initialize() there are extensions that have nothing to say yet.
+    if (root.saving() && !attached.initialized) continue;
+    const Serializer fields = root.child("extensions").child(attached.name);
+    serialize_if_saved(fields, "state", *attached.extension);
+    serialize_if_saved(fields, "trigger", *attached.trigger);
+  }
+  reporters_.visit([&](const std::string& name, Reporter& reporter) {
+    serialize_if_saved(root.child("reporters"), name, reporter);
+  });
+}
+
+SavedState Run::save() {
+  SavedState state;
+  const Serializer root{state, Serializer::Mode::save};
+  serialize_progress(root, row_.progress);
+  Serializer model = root.child("model");
+  model_->serialize(model);
+  for (auto& [name, value] : model_->hyperparameters()) root.child("hyperparameters")(name, value);
+  serialize_attachments(root);
+  return state;
+}
+
+void Run::restore(SavedState state) {
+  const Serializer checker{state, Serializer::Mode::check};
+  const Serializer loader{state, Serializer::Mode::load};
+  if (!checker.contains("progress")) {
+    throw ArgumentError{"The state is that of one object, not of a run. Load it into that object."};
+  }
+
+  Progress progress;
+  serialize_progress(loader, progress);
+  checker.child("model").check_all([this](Serializer& fields) { model_->serialize(fields); });
+  if (progress.epoch_size != row_.progress.epoch_size) {
+    throw ArgumentError{fmt::format(
+        "The saved run had {} examples in an epoch, but this one has {}. Resume on the same data, or load only the "
+        "weights.",
+        progress.epoch_size, row_.progress.epoch_size)};
+  }
+  Hyperparameters saved = model_->hyperparameters();
+  const Serializer hyperparameters = loader.child("hyperparameters");
+  std::erase_if(saved, [&](const auto& entry) { return !hyperparameters.contains(entry.first); });
+  for (auto& [name, value] : saved) hyperparameters(name, value);
+  serialize_attachments(checker);
+
+  Serializer model = loader.child("model");
+  model_->serialize(model);
+  for (const auto& [name, value] : model_->hyperparameters()) {
+    const auto wanted = saved.find(name);
+    if (wanted != saved.end() && wanted->second != value) model_->set_hyperparameter(name, wanted->second);
+  }
+  serialize_attachments(loader);
+  row_.progress = row_.previous = progress;
+  restored_ = true;
+}
+
+}  // namespace spotter::detail
