@@ -39,8 +39,8 @@ class SPOTTER_API FailOnNonNumber final : public Extension {
 
   void before_update(Context& context) override;
   void run(Context& context) override;
+  void on_stop(Context& context) override;
   void on_error(Context& context, std::exception_ptr error) override;
-  void finalize(Context& context) override;
   void serialize(Serializer& fields) override;
 
  private:

@@ -22,6 +22,6 @@ class SPOTTER_API ObserveValue final : public Extension {
 };
 
 /// Reports, under its own name, the value of a hyperparameter that the step's update used: "main/lr" by default.
-SPOTTER_API ObserveValue observe_lr(std::string hyperparameter = "lr");
+SPOTTER_API ObserveValue observe_lr(const std::string& hyperparameter = "lr");
 
 }  // namespace spotter

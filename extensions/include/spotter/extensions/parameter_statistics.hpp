@@ -35,7 +35,7 @@ class SPOTTER_API CustomStatistic {
 };
 
 struct ParameterStatisticsOptions {
-  /// Which tensors of each parameter to watch. `update` is the step's change of the data, and costs two copies of
+  /// Which tensors of each parameter to watch. `update` is the step's change of the data, and costs a copy of
   /// the watched parameters in the steps that are sampled.
   bool data = true;
   bool grad = true;

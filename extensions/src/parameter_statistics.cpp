@@ -1,0 +1,273 @@
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <set>
+#include <spotter/extensions/parameter_statistics.hpp>
+#include <spotter/runtime/error.hpp>
+#include <spotter/statistics/engine.hpp>
+
+#include "patterns.hpp"
+#include "support/text.hpp"
+
+namespace spotter {
+namespace {
+
+using Parameters = std::vector<Parameter>;
+using Cells = std::vector<std::pair<const std::string*, Value>>;
+
+/// The "parameter" axis of a table. It is the same object for as long as the names stay, which spares a reporter
+/// from comparing them in each row.
+class Names {
+ public:
+  /// Whether the names differ from the last ones.
+  bool set(const Parameters& parameters) {
+    const auto same = [](const Parameter& parameter, const std::string& label) { return parameter.name == label; };
+    if (axis_ && std::equal(parameters.begin(), parameters.end(), axis_->labels.begin(), axis_->labels.end(), same)) {
+      return false;
+    }
+    Axis axis{.name = "parameter"};
+    for (const Parameter& parameter : parameters) axis.labels.push_back(parameter.name);
+    axis_ = std::make_shared<const Axis>(std::move(axis));
+    return true;
+  }
+
+  [[nodiscard]] const std::shared_ptr<const Axis>& axis() const { return axis_; }
+
+ private:
+  std::shared_ptr<const Axis> axis_;
+};
+
+/// The statistics of one kind of tensor (data, grad or update) and the keys that they go under.
+class Group {
+ public:
+  Group(const std::string& name, const ParameterStatisticsOptions& options, StatisticsEngine& engine)
+      : engine_{&engine},
+        options_{options.statistics, options.percentiles, options.interpolation, options.bins},
+        total_l2_key_{name + "/total_l2"} {
+    for (const Statistic statistic : options.statistics) {
+      if (statistic != Statistic::size) built_in_.emplace_back(name + "/" + std::string{name_of(statistic)}, statistic);
+    }
+    for (const CustomStatistic& custom : options.custom) custom_.emplace_back(name + "/" + custom.name(), &custom);
+  }
+
+  [[nodiscard]] const StatisticsOptions& options() const { return options_; }
+  void set_divisor(double divisor) { options_.divisor = divisor; }
+
+  /// Adds to `cells` the statistics of each tensor's `data`. With `whole`, the tensors are all that the model has of
+  /// that attribute, so the work can be shared with other extensions.
+  void sample(Context& context, const Parameters& tensors, std::optional<Attribute> whole, Cells& cells) {
+    if (tensors.empty()) return;
+    names_.set(tensors);
+    if (!built_in_.empty()) {
+      const Statistics results = whole ? context.statistics(*whole, options_) : compute(tensors);
+      add_built_in(results.with_axis(names_.axis()), cells);
+    }
+    for (const auto& [key, statistic] : custom_) cells.emplace_back(&key, gather(*statistic, tensors));
+  }
+
+ private:
+  Statistics compute(const Parameters& tensors) {
+    std::vector<TensorView> views;
+    views.reserve(tensors.size());
+    for (const Parameter& tensor : tensors) views.push_back(tensor.data);
+    return engine_->compute(views, options_);
+  }
+
+  void add_built_in(const Statistics& results, Cells& cells) const {
+    const auto norm_of_norms = [](auto sources, auto total) {
+      total[0] = 0;
+      for (const double norm : sources[0]) total[0] = std::hypot(total[0], norm);
+    };
+    for (const auto& [key, statistic] : built_in_) {
+      cells.emplace_back(&key, results[statistic]);
+      if (statistic != Statistic::l2) continue;
+      cells.emplace_back(&total_l2_key_, Value::derive({cells.back().second}, {}, DType::float64, norm_of_norms));
+    }
+  }
+
+  [[nodiscard]] Value gather(const CustomStatistic& statistic, const Parameters& tensors) const {
+    std::vector<Value> numbers;
+    numbers.reserve(tensors.size());
+    for (const Parameter& tensor : tensors) numbers.push_back(statistic(tensor.data, options_.divisor));
+    const auto side_by_side = [](auto sources, auto row) {
+      for (std::size_t i = 0; i < row.size(); ++i) row[i] = sources[i][0];
+    };
+    return Value::derive(std::move(numbers), {std::ssize(tensors)}, DType::float64, side_by_side)
+        .with_axes({names_.axis()});
+  }
+
+  StatisticsEngine* engine_;
+  StatisticsOptions options_;
+  std::vector<std::pair<std::string, Statistic>> built_in_;
+  std::vector<std::pair<std::string, const CustomStatistic*>> custom_;
+  std::string total_l2_key_;
+  Names names_;
+};
+
+void check_custom_names(const std::vector<CustomStatistic>& custom) {
+  std::set<std::string_view> taken{"total_l2", "iteration", "parameter", "percentile", "bin", "exponent"};
+  for (const Statistic statistic : default_statistics()) taken.insert(name_of(statistic));
+  taken.insert({name_of(Statistic::histogram), name_of(Statistic::exponents)});
+  for (const CustomStatistic& statistic : custom) {
+    if (taken.insert(statistic.name()).second) continue;
+    throw ArgumentError{fmt::format("ParameterStatistics: the name {} is taken. Give the custom statistic another.",
+                                    in_quotes(statistic.name()))};
+  }
+}
+
+}  // namespace
+
+class ParameterStatistics::Impl {
+ public:
+  explicit Impl(ParameterStatisticsOptions options)
+      : options_{std::move(options)},
+        data_{"data", options_, engine_},
+        grad_{"grad", options_, engine_},
+        update_{"update", options_, engine_} {
+    if (!options_.data && !options_.grad && !options_.update) {
+      throw ArgumentError{"ParameterStatistics: data, grad and update are all off, so there is nothing to watch."};
+    }
+    check_custom_names(options_.custom);
+    set_loss_scale(options_.loss_scale);
+    // The engine refuses bad options now rather than at the first sample, which may be hours away.
+    if (!options_.statistics.empty()) static_cast<void>(engine_.compute({}, data_.options()));
+  }
+
+  void set_loss_scale(double scale) {
+    if (!std::isfinite(scale) || scale <= 0) {
+      throw ArgumentError{fmt::format("ParameterStatistics: the loss scale must be positive, but is {}.", scale)};
+    }
+    grad_.set_divisor(scale);
+  }
+
+  void initialize(const Context& context) const {
+    const Parameters parameters = context.parameters();
+    if (parameters.empty() || !watched(context).empty()) return;
+    throw ArgumentError{fmt::format(
+        "ParameterStatistics: include and exclude leave none of the {} parameters. A pattern must match a whole "
+        "name, such as {}.",
+        parameters.size(), in_quotes(parameters.front().name))};
+  }
+
+  void before_update(Context& context) {
+    if (!needs_moment()) return;
+    ever_marked_ = true;
+    early_ = {};
+    if (!context.due()) return;
+    early_.iteration = context.progress().iteration;
+    const Parameters parameters = watched(context);
+    if (options_.before_update) sample(context, parameters, early_.cells);
+    if (!options_.update) return;
+    for (const Parameter& parameter : parameters) early_.data.emplace(parameter.name, parameter.data.clone());
+  }
+
+  void run(Context& context) {
+    const std::int64_t iteration = context.progress().iteration;
+    if (needs_moment() && !ever_marked_ && iteration > 0) {
+      throw ArgumentError{
+          "ParameterStatistics: the options update and before_update need the step to call context.before_update() "
+          "between computing the gradients and changing the weights."};
+    }
+    // A step without that moment changed no weight, so it can as well be sampled now.
+    Early early = std::exchange(early_, {});
+    const bool marked = early.iteration == iteration;
+    Cells cells = marked ? std::move(early.cells) : Cells{};
+
+    const Parameters parameters = watched(context);
+    if (parameters.empty()) return;
+    if (!marked || !options_.before_update) sample(context, parameters, cells);
+    if (marked && options_.update) update_.sample(context, changes(parameters, early.data), std::nullopt, cells);
+
+    // The sizes come first, because they name every parameter, in the model's order.
+    context.report("size", sizes(parameters), {.constant = true});
+    for (auto& [key, value] : cells) context.report(*key, std::move(value));
+  }
+
+  void serialize(const Serializer& fields) { fields("ever_marked", ever_marked_); }
+
+ private:
+  /// What before_update() leaves for run().
+  struct Early {
+    std::int64_t iteration = -1;
+    Cells cells{};
+    std::map<std::string, Tensor> data{};
+  };
+
+  [[nodiscard]] bool needs_moment() const { return options_.before_update || options_.update; }
+  [[nodiscard]] bool filters() const { return !options_.include.empty() || !options_.exclude.empty(); }
+
+  [[nodiscard]] Parameters watched(const Context& context) const {
+    Parameters parameters = context.parameters();
+    if (!filters()) return parameters;
+    std::erase_if(parameters, [this](const Parameter& parameter) {
+      return (!options_.include.empty() && !matches_any(options_.include, parameter.name)) ||
+             matches_any(options_.exclude, parameter.name);
+    });
+    return parameters;
+  }
+
+  void sample(Context& context, const Parameters& parameters, Cells& cells) {
+    const auto whole = [this](Attribute attribute) { return filters() ? std::nullopt : std::optional{attribute}; };
+    if (options_.data) data_.sample(context, parameters, whole(Attribute::data), cells);
+    if (!options_.grad) return;
+    Parameters gradients;
+    gradients.reserve(parameters.size());
+    for (const Parameter& parameter : parameters) {
+      if (parameter.grad) gradients.push_back({parameter.name, *parameter.grad});
+    }
+    grad_.sample(context, gradients, whole(Attribute::grad), cells);
+  }
+
+  /// Leaves out a parameter that the step added, or replaced with a tensor of another kind. Each copy is freed as
+  /// soon as it has been used.
+  static Parameters changes(const Parameters& parameters, std::map<std::string, Tensor>& copies) {
+    Parameters changes;
+    for (const Parameter& now : parameters) {
+      const auto copy = copies.extract(now.name);
+      if (copy.empty()) continue;
+      const Tensor& old = copy.mapped();
+      if (old.shape() != now.data.shape() || old.dtype() != now.data.dtype() || old.device() != now.data.device()) {
+        continue;
+      }
+      changes.push_back({now.name, difference(now.data, old)});
+    }
+    return changes;
+  }
+
+  const Value& sizes(const Parameters& parameters) {
+    const auto same = [](const Parameter& parameter, std::int64_t size) { return parameter.data.size() == size; };
+    if (names_.set(parameters) || !std::equal(parameters.begin(), parameters.end(), sizes_.begin(), same)) {
+      sizes_.clear();
+      for (const Parameter& parameter : parameters) sizes_.push_back(parameter.data.size());
+      sizes_value_ = Value{TensorView{sizes_}}.with_axes({names_.axis()});
+    }
+    return sizes_value_;
+  }
+
+  ParameterStatisticsOptions options_;
+  StatisticsEngine engine_;
+  Group data_;
+  Group grad_;
+  Group update_;
+  Early early_;
+  bool ever_marked_ = false;
+  Names names_;
+  std::vector<std::int64_t> sizes_;
+  Value sizes_value_;
+};
+
+ParameterStatistics::ParameterStatistics(ParameterStatisticsOptions options)
+    : impl_{std::make_unique<Impl>(std::move(options))} {}
+ParameterStatistics::ParameterStatistics(ParameterStatistics&&) noexcept = default;
+ParameterStatistics::~ParameterStatistics() = default;
+
+void ParameterStatistics::set_loss_scale(double scale) { impl_->set_loss_scale(scale); }
+
+ExtensionOptions ParameterStatistics::defaults() const { return {.name = "parameters", .priority = priority::writer}; }
+
+void ParameterStatistics::initialize(Context& context) { impl_->initialize(context); }
+void ParameterStatistics::before_update(Context& context) { impl_->before_update(context); }
+void ParameterStatistics::run(Context& context) { impl_->run(context); }
+void ParameterStatistics::serialize(Serializer& fields) { impl_->serialize(fields); }
+
+}  // namespace spotter

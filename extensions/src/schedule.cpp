@@ -1,0 +1,138 @@
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+#include <spotter/extensions/schedule.hpp>
+#include <spotter/runtime/error.hpp>
+
+#include "hyperparameter.hpp"
+#include "support/text.hpp"
+
+namespace spotter {
+namespace {
+
+template <class Number>
+void expect_at_least(int least, Number number, std::string_view what) {
+  if (!(number >= least)) throw ArgumentError{fmt::format("{} must be at least {}, but is {}.", what, least, number)};
+}
+
+double fraction(std::int64_t part, std::int64_t whole) {
+  return static_cast<double>(part) / static_cast<double>(whole);
+}
+
+/// init · factor(t), held at the target once it has passed that. `grows` is the factor's direction.
+Schedule::Formula scaled(ShiftOptions options, bool grows, std::function<double(std::int64_t)> factor) {
+  return [options, grows, factor = std::move(factor)](std::int64_t t, double initial) {
+    const double init = options.init.value_or(initial);
+    const double value = init * factor(t);
+    if (!options.target) return value;
+    const bool rises = grows == (init >= 0);
+    return rises ? std::min(value, *options.target) : std::max(value, *options.target);
+  };
+}
+
+}  // namespace
+
+Schedule::Schedule(std::string hyperparameter, Formula formula)
+    : hyperparameter_{std::move(hyperparameter)}, formula_{std::move(formula)} {
+  if (!formula_) throw ArgumentError{fmt::format("Schedule of {}: the formula is empty.", in_quotes(hyperparameter_))};
+}
+
+void Schedule::initialize(Context& context) {
+  const double current = read_hyperparameter(context, hyperparameter_, "Schedule");
+  // A resume brings back the hyperparameter itself, which another extension may have set since this one last did.
+  if (started_) return;
+  started_ = true;
+  initial_ = current;
+  apply(context);
+}
+
+void Schedule::run(Context& context) {
+  ++calls_;
+  apply(context);
+}
+
+void Schedule::serialize(Serializer& fields) {
+  fields("calls", calls_);
+  fields("initial", initial_);
+  fields("started", started_);
+}
+
+void Schedule::apply(Context& context) const {
+  const std::optional<double> value = formula_(calls_, initial_);
+  if (!value) return;
+  if (!std::isfinite(*value)) {
+    throw ArgumentError{fmt::format("Schedule of {}: the value at t = {} is {}. Check the arguments, or give a target.",
+                                    in_quotes(hyperparameter_), calls_, *value)};
+  }
+  context.set_hyperparameter(hyperparameter_, *value);
+}
+
+ExponentialShift::ExponentialShift(std::string hyperparameter, double rate, ShiftOptions options)
+    : Schedule{std::move(hyperparameter),
+               scaled(options, rate > 1, [=](std::int64_t t) { return std::pow(rate, t); })} {
+  expect_at_least(0, rate, "ExponentialShift: the rate");
+}
+
+StepShift::StepShift(std::string hyperparameter, double gamma, std::int64_t step, ShiftOptions options)
+    : Schedule{std::move(hyperparameter), scaled(options, gamma > 1, [=](std::int64_t t) {
+                 const std::int64_t whole_steps = t / step;
+                 return std::pow(gamma, whole_steps);
+               })} {
+  expect_at_least(0, gamma, "StepShift: gamma");
+  expect_at_least(1, step, "StepShift: the step");
+}
+
+MultistepShift::MultistepShift(std::string hyperparameter, double gamma, std::vector<std::int64_t> milestones,
+                               ShiftOptions options)
+    : Schedule{std::move(hyperparameter),
+               scaled(options, gamma > 1, [gamma, points = std::move(milestones)](std::int64_t t) {
+                 return std::pow(gamma, std::count_if(points.begin(), points.end(), [t](auto at) { return at <= t; }));
+               })} {
+  expect_at_least(0, gamma, "MultistepShift: gamma");
+}
+
+PolynomialShift::PolynomialShift(std::string hyperparameter, double rate, std::int64_t max_count, ShiftOptions options)
+    : Schedule{std::move(hyperparameter), scaled(options, rate < 0, [=](std::int64_t t) {
+                 return std::pow(std::max(1 - fraction(t, max_count), 0.0), rate);
+               })} {
+  expect_at_least(1, max_count, "PolynomialShift: max_count");
+}
+
+InverseShift::InverseShift(std::string hyperparameter, double gamma, double power, ShiftOptions options)
+    : Schedule{std::move(hyperparameter), scaled(options, power < 0, [=](std::int64_t t) {
+                 return std::pow(1 + gamma * static_cast<double>(t), -power);
+               })} {
+  expect_at_least(0, gamma, "InverseShift: gamma");
+}
+
+LinearShift::LinearShift(std::string hyperparameter, std::pair<double, double> values,
+                         std::pair<std::int64_t, std::int64_t> times)
+    : Schedule{std::move(hyperparameter), [=](std::int64_t t, double /*initial*/) {
+                 if (t <= times.first) return values.first;
+                 if (t >= times.second) return values.second;
+                 return std::lerp(values.first, values.second, fraction(t - times.first, times.second - times.first));
+               }} {
+  if (times.second < times.first) {
+    throw ArgumentError{fmt::format("LinearShift: the times {} and {} are not in order.", times.first, times.second)};
+  }
+}
+
+WarmupShift::WarmupShift(std::string hyperparameter, std::optional<double> start, std::int64_t length,
+                         std::optional<double> end)
+    : Schedule{std::move(hyperparameter), [=](std::int64_t t, double initial) -> std::optional<double> {
+                 if (t > length) return std::nullopt;
+                 return std::lerp(start.value_or(initial), end.value_or(initial),
+                                  t == length ? 1 : fraction(t, length));
+               }} {
+  expect_at_least(0, length, "WarmupShift: the length");
+}
+
+CosineDecay::CosineDecay(std::string hyperparameter, std::int64_t length, ShiftOptions options)
+    : Schedule{std::move(hyperparameter), [=](std::int64_t t, double initial) {
+                 const double remaining = (1 + std::cos(std::numbers::pi * fraction(std::min(t, length), length))) / 2;
+                 return std::lerp(options.target.value_or(0), options.init.value_or(initial), remaining);
+               }} {
+  expect_at_least(1, length, "CosineDecay: the length");
+}
+
+}  // namespace spotter
