@@ -5,6 +5,7 @@
 #include <spotter/extensions/parameter_statistics.hpp>
 #include <spotter/runtime/error.hpp>
 #include <spotter/statistics/engine.hpp>
+#include <utility>
 
 #include "patterns.hpp"
 #include "support/text.hpp"

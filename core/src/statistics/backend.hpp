@@ -25,6 +25,8 @@ struct Input {
   friend bool operator==(const Input&, const Input&) = default;
 };
 
+bool asks_for(const StatisticsOptions& options, Statistic statistic);
+
 /// What to compute beside the counts and extrema, which every record has.
 struct Request {
   bool moments = false;
@@ -34,6 +36,7 @@ struct Request {
   int bins = 0;
   bool exponents = false;
 
+  /// Throws ArgumentError for options out of range.
   static Request of(const StatisticsOptions& options);
 
   [[nodiscard]] RecordLayout layout() const { return {static_cast<int>(fractions.size()), bins, exponents}; }

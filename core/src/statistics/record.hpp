@@ -22,6 +22,23 @@ struct RecordHead {
   double sum, squares, magnitudes;
 };
 
+/// Moments are sums over x * scale - shift.
+struct Centre {
+  double scale = 1;
+  double shift = 0;
+
+  /// A power of two that keeps the squares of values up to `absmax` from overflowing and underflowing.
+  SPOTTER_HOST_DEVICE static double scale_for(double absmax) {
+    if (absmax > 0x1p400) return 0x1p-600;
+    return absmax < 0x1p-400 && absmax > 0 ? 0x1p700 : 1;
+  }
+
+  /// Whether the shift was so far from the mean, over 32 standard deviations, that the variance has lost digits.
+  SPOTTER_HOST_DEVICE static bool misplaced(double sum, double squares, double count) {
+    return sum * (sum / count) > squares * (1 - 0x1p-10);
+  }
+};
+
 inline constexpr int exponent_classes = highest_exponent - lowest_exponent + 1;
 
 /// Where the parts after the head start, in doubles.

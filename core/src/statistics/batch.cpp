@@ -1,0 +1,65 @@
+#include "statistics/batch.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <numeric>
+#include <spotter/runtime/error.hpp>
+
+#include "runtime/cuda_module.hpp"
+
+namespace spotter {
+namespace {
+
+std::shared_ptr<const Axis> counting_axis(std::string name, int first, int count) {
+  std::vector<double> coordinates(static_cast<std::size_t>(count));
+  std::iota(coordinates.begin(), coordinates.end(), first);
+  return std::make_shared<const Axis>(Axis{.name = std::move(name), .coordinates = std::move(coordinates)});
+}
+
+Axes inner_axes(const StatisticsOptions& options, const Request& request) {
+  static const auto exponents = counting_axis("exponent", lowest_exponent, exponent_classes);
+  return {std::make_shared<const Axis>(Axis{.name = "percentile", .coordinates = options.percentiles}),
+          request.bins > 0 ? counting_axis("bin", 0, request.bins) : nullptr, exponents};
+}
+
+}  // namespace
+
+Batch::Batch(const std::vector<TensorView>& tensors, const StatisticsOptions& options)
+    : options_{options}, request_{Request::of(options)} {
+  places_.reserve(tensors.size());
+  for (const TensorView& tensor : tensors) {
+    auto group = std::find_if(groups_.begin(), groups_.end(),
+                              [&](const Group& known) { return known.stream == tensor.stream(); });
+    if (group == groups_.end()) group = groups_.insert(group, {tensor.stream(), {}});
+    places_.push_back({static_cast<std::size_t>(group - groups_.begin()), group->inputs.size(), tensor.size()});
+    group->inputs.push_back(Input::of(tensor));
+  }
+  // The GPUs work while the CPU does.
+  const auto cpu = std::find_if(groups_.begin(), groups_.end(), [](auto& group) { return group.stream == Stream{}; });
+  if (cpu == groups_.end() || cpu + 1 == groups_.end()) return;
+  const auto from = static_cast<std::size_t>(cpu - groups_.begin());
+  const std::size_t to = groups_.size() - 1;
+  std::swap(groups_[from], groups_[to]);
+  for (RecordPlace& place : places_) place.group = place.group == from ? to : place.group == to ? from : place.group;
+}
+
+std::unique_ptr<DevicePlan> Batch::prepare(const Group& group, const EngineOptions& options) const {
+  if (options.threads < 0) {
+    throw ArgumentError{fmt::format("Statistics: {} threads were asked for. Give 0 for all cores.", options.threads)};
+  }
+  StatisticsBackend& backend =
+      group.stream.device().is_cpu() ? cpu_statistics() : cuda_backend<StatisticsBackend>("spotter_cuda_statistics");
+  return backend.prepare(group.inputs, request_, group.stream, options);
+}
+
+Tensor Batch::allocate_records(const Group& group) const {
+  return Tensor::empty({std::ssize(group.inputs), request_.layout().width()}, DType::float64, group.stream);
+}
+
+Statistics Batch::results(const std::vector<Tensor>& records) const {
+  return Statistics{std::make_shared<const Statistics::Contents>(Statistics::Contents{
+      options_, request_, places_, {records.begin(), records.end()}, inner_axes(options_, request_)})};
+}
+
+}  // namespace spotter

@@ -1,0 +1,59 @@
+// Compiles the kernels once for each instruction set.
+
+#include "statistics/cpu/kernels.hpp"
+
+// SSSE3 is too rare to be worth compiling for, and vectors whose size is unknown cannot be members of a class.
+#define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128)
+#define HWY_TARGET_INCLUDE "statistics/cpu/kernels.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "statistics/cpu/passes-inl.hpp"
+#include "statistics/cpu/select-inl.hpp"
+
+namespace spotter::cpu::HWY_NAMESPACE {
+
+template <class T>
+constexpr Kernels<T> table{decode_elements<T>, keep_finite<T>, survey<T>, classify<T>, split<T>, select<T>};
+
+const Kernels<float>* float_kernels() { return &table<float>; }
+const Kernels<double>* double_kernels() { return &table<double>; }
+
+}  // namespace spotter::cpu::HWY_NAMESPACE
+
+#if HWY_ONCE
+namespace spotter::cpu {
+
+HWY_EXPORT(float_kernels);
+HWY_EXPORT(double_kernels);
+
+template <>
+const Kernels<float>& kernels() {
+  return *HWY_DYNAMIC_DISPATCH(float_kernels)();
+}
+
+template <>
+const Kernels<double>& kernels() {
+  return *HWY_DYNAMIC_DISPATCH(double_kernels)();
+}
+
+Tally& Tally::operator+=(const Tally& other) {
+  sum += other.sum;
+  squares += other.squares;
+  magnitudes += other.magnitudes;
+  min = std::min(min, other.min);
+  max = std::max(max, other.max);
+  nans += other.nans;
+  posinfs += other.posinfs;
+  neginfs += other.neginfs;
+  zeros += other.zeros;
+  for (int c = 0; c < classes; ++c) {
+    in_class[c] += other.in_class[c];
+    at_lo[c] += other.at_lo[c];
+    at_hi[c] += other.at_hi[c];
+  }
+  return *this;
+}
+
+}  // namespace spotter::cpu
+#endif

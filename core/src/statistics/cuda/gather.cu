@@ -1,0 +1,37 @@
+#include "statistics/cuda/slots.cuh"
+
+namespace spotter::gpu_statistics {
+namespace {
+
+template <class Stored>
+__device__ void gather_tile(const Work& work, const Job& job, const std::uint32_t* marked) {
+  Search& search = work.searches[job.search];
+  const SlotFinder<Real<Stored>> find{&search};
+  Stored* const gathered = reinterpret_cast<Stored*>(work.buffers + job.gathered_offset);
+  const int kept = work.summaries[blockIdx.x].kept;
+  const Tile source = kept <= job.kept_capacity ? Tile{kept_by<Stored>(work, job, blockIdx.x), nullptr, 0, kept}
+                                                : Tile::of(job, blockIdx.x);
+
+  source.for_each<Stored>([&](Stored element) {
+    const Real<Stored> x = to_real(element);
+    const int slot = find(x).slot;
+    if ((marked[slot / 32] >> slot % 32 & 1) != 0 && is_finite(x))
+      gathered[atomicAdd(&search.cursors[slot], 1)] = element;
+  });
+}
+
+__global__ void __launch_bounds__(block_threads) gather_kernel(const __grid_constant__ Work work) {
+  __shared__ std::uint32_t marked[slots / 32];
+  const Job& job = work.jobs[work.job_of_tile[blockIdx.x]];
+  if (!has_search(job)) return;
+  if (threadIdx.x < slots / 32) marked[threadIdx.x] = work.searches[job.search].marked[threadIdx.x];
+  visit_dtype(job.input.dtype, [&]<class Stored>(Stored) { gather_tile<Stored>(work, job, marked); });
+}
+
+}  // namespace
+
+void gather(const Work& work, const Stream& stream) {
+  launch(gather_kernel, {static_cast<unsigned>(work.tile_count), block_threads}, stream, work);
+}
+
+}  // namespace spotter::gpu_statistics

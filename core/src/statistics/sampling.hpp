@@ -1,0 +1,92 @@
+#pragma once
+
+// How every device samples a tensor, and what it concludes from the sample.
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "runtime/elements.hpp"
+
+namespace spotter {
+
+/// The most brackets in one pass. A class is a bracket and the gap above it. Eight are found in three comparisons.
+inline constexpr int classes = 8;
+
+/// A sample costs its size in cache misses, and the candidates fall with its square root.
+inline std::size_t cpu_sample_size(std::int64_t size) {
+  const double root = std::cbrt(static_cast<double>(size));
+  return static_cast<std::size_t>(root * root);
+}
+
+/// What one block can sort in its shared memory.
+template <class T>
+inline constexpr int gpu_sample_size = 32768 / sizeof(T);
+
+/// One position in each of `count` equal strata of a tensor. They depend on nothing but the arguments, and are
+/// scattered so that periodic data is sampled fairly.
+class Strata {
+ public:
+  SPOTTER_HOST_DEVICE Strata(std::int64_t size, std::int64_t count, std::uint32_t seed)
+      : width_{static_cast<double>(size) / static_cast<double>(count)}, last_{size - 1}, seed_{seed * 0x68e31da4U} {}
+
+  [[nodiscard]] SPOTTER_HOST_DEVICE std::int64_t position(std::int32_t stratum) const {
+    std::uint32_t hash = (static_cast<std::uint32_t>(stratum) + seed_) * 0x9e3779b1U;
+    hash = (hash ^ hash >> 15) * 0x85ebca6bU;
+    const double within = static_cast<std::int32_t>((hash ^ hash >> 13) >> 1) * 0x1p-31;
+    const auto position = static_cast<std::int64_t>((stratum + within) * width_);
+    return position < last_ ? position : last_;
+  }
+
+ private:
+  double width_;
+  std::int64_t last_;
+  std::uint32_t seed_;
+};
+
+/// The ranks in a sorted sample that enclose a fraction of the whole tensor, unless the sample is off by more than
+/// `sigmas` standard deviations. They may lie outside the sample.
+struct SampleRange {
+  std::int64_t first, last;
+
+  static SampleRange around(double fraction, std::int64_t samples, double sigmas) {
+    const auto count = static_cast<double>(samples);
+    const double centre = fraction * (count - 1);
+    const double reach = sigmas * std::sqrt(count * fraction * (1 - fraction)) + 1.5;
+    return {static_cast<std::int64_t>(std::floor(centre - reach)),
+            static_cast<std::int64_t>(std::ceil(centre + reach))};
+  }
+};
+
+/// At most `classes` ranges, ascending and apart, that cover the ascending fractions and both ends of the sample.
+inline std::vector<SampleRange> cover(std::span<const double> fractions, std::int64_t samples, double sigmas) {
+  std::vector<SampleRange> ranges{SampleRange::around(0, samples, sigmas)};
+  for (std::size_t index = 0; index <= fractions.size(); ++index) {
+    SampleRange range = SampleRange::around(index < fractions.size() ? fractions[index] : 1, samples, sigmas);
+    for (; !ranges.empty() && range.first <= ranges.back().last; ranges.pop_back()) {
+      range = {std::min(range.first, ranges.back().first), std::max(range.last, ranges.back().last)};
+    }
+    ranges.push_back(range);
+  }
+  while (ranges.size() > classes) {
+    const auto gap_after = [&](std::size_t index) { return ranges[index + 1].first - ranges[index].last; };
+    std::size_t narrowest = 0;
+    for (std::size_t index = 1; index + 1 < ranges.size(); ++index) {
+      if (gap_after(index) < gap_after(narrowest)) narrowest = index;
+    }
+    ranges[narrowest + 1].first = ranges[narrowest].first;
+    ranges.erase(ranges.begin() + static_cast<std::ptrdiff_t>(narrowest));
+  }
+  return ranges;
+}
+
+/// The share of a tensor that brackets with these ranges can be expected to keep.
+inline double share_of(const std::vector<SampleRange>& ranges, std::int64_t samples) {
+  std::int64_t covered = 0;
+  for (const SampleRange& range : ranges) covered += range.last - range.first;
+  return static_cast<double>(covered) / static_cast<double>(samples);
+}
+
+}  // namespace spotter

@@ -1,0 +1,214 @@
+// Seeded random inputs, against a sort.
+
+#include <algorithm>
+#include <cmath>
+
+#include "statistics/reference.hpp"
+#include "statistics/sampling.hpp"
+
+using namespace spotter;
+using test::check_engine;
+using test::draw;
+using test::encode;
+
+namespace {
+
+std::vector<double> evenly_spaced(int count) {
+  std::vector<double> percentiles(count);
+  for (int index = 0; index < count; ++index) percentiles[index] = 100.0 * index / (count - 1);
+  return percentiles;
+}
+
+/// Sets every element that a device samples, in its first `attempts`, to `value(index)`.
+template <class Value>
+void mislead(std::vector<double>& values, int attempts, Value value) {
+  const std::int64_t size = std::ssize(values);
+  const std::int64_t samples = test::device().is_cpu() ? cpu_sample_size(size) : gpu_sample_size<float>;
+  for (int attempt = 1; attempt <= attempts; ++attempt) {
+    const Strata strata{size, samples, static_cast<std::uint32_t>(attempt)};
+    for (int index = 0; index < samples; ++index) values[strata.position(index)] = value(index);
+  }
+}
+
+}  // namespace
+
+TEST_CASE("every distribution of float32 equals a sort", "[device]") {
+  test::on_each_target([] {
+    test::Random random{1};
+    for (const std::string& distribution : test::distributions) {
+      CAPTURE(distribution);
+      std::vector<TensorView> tensors;
+      for (const int size : {1, 33, 700, 13'001, 70'003})
+        tensors.push_back(encode(draw(distribution, size, random), DType::float32));
+      check_engine(tensors, test::everything());
+    }
+  });
+}
+
+TEST_CASE("random types, sizes, alignments and requests equal a sort", "[device]") {
+  test::on_each_target([] {
+    test::Random random{2};
+    for (int round = 0; round < 12; ++round) {
+      StatisticsOptions options = test::everything();
+      options.interpolation = static_cast<Interpolation>(random() % 5);
+      options.bins = 1 + static_cast<int>(random() % 100);
+      options.percentiles.resize(1 + random() % 12);
+      for (double& percentile : options.percentiles) percentile = static_cast<double>(random() % 1001) / 10;
+      std::vector<TensorView> tensors;
+      for (const DType dtype : test::dtypes) {
+        const auto size = static_cast<std::int64_t>(std::exp2(std::uniform_real_distribution{0.0, 17.0}(random)));
+        const auto offset = static_cast<std::int64_t>(random() % 17);
+        const std::string& distribution = test::distributions[random() % test::distributions.size()];
+        tensors.push_back(encode(draw(distribution, offset + size, random), dtype).rows(offset, offset + size));
+      }
+      CAPTURE(round);
+      check_engine(tensors, options);
+    }
+  });
+}
+
+TEST_CASE("every small size equals a sort", "[device]") {
+  test::on_each_target([] {
+    test::Random random{3};
+    std::vector<TensorView> tensors;
+    for (int size = 0; size < 140; ++size) {
+      tensors.push_back(encode(draw("normal", size, random), size % 3 == 0 ? DType::float64 : DType::float32));
+    }
+    for (const int size : {511, 512, 513, 8191, 8192, 8193, 11'999, 12'000, 16'384, 16'385, 32'768, 32'769}) {
+      tensors.push_back(encode(draw("normal", size, random), DType::float32));
+    }
+    check_engine(tensors);
+  });
+}
+
+TEST_CASE("each statistic is right when asked for with few others", "[device]") {
+  using enum Statistic;
+  test::Random random{4};
+  const std::vector<TensorView> tensors{encode(draw("some not finite", 40'000, random), DType::float32),
+                                        encode(draw("one NaN in thousands", 40'000, random), DType::float64),
+                                        encode(draw("half zeros", 100, random), DType::float16)};
+  test::on_each_target([&] {
+    for (const std::vector<Statistic>& asked : std::vector<std::vector<Statistic>>{{},
+                                                                                   {nans, posinfs, neginfs},
+                                                                                   {absmax},
+                                                                                   {nonzeros},
+                                                                                   {percentiles},
+                                                                                   {mean, std, l1, l2},
+                                                                                   {histogram},
+                                                                                   {exponents}}) {
+      check_engine(tensors, {.statistics = asked});
+    }
+  });
+}
+
+TEST_CASE("long lists of percentiles equal a sort", "[device]") {
+  test::Random random{5};
+  std::vector<TensorView> tensors;
+  for (const char* distribution : {"normal", "few values", "many scales"}) {
+    for (const DType dtype : {DType::float32, DType::float64, DType::bfloat16}) {
+      tensors.push_back(encode(draw(distribution, 9000, random), dtype));
+    }
+  }
+  check_engine(tensors, {.percentiles = evenly_spaced(101)});
+  check_engine({tensors[0]}, {.percentiles = evenly_spaced(1024)});
+  check_engine(tensors, {.percentiles = {100, 0, 50, 50}});
+}
+
+TEST_CASE("tensors too large for the buffers are selected digit by digit") {
+  test::Random random{6};
+  const auto [distribution, dtype] = GENERATE(table<std::string, DType>({{"normal", DType::float32},
+                                                                         {"far from zero", DType::float32},
+                                                                         {"mostly zeros", DType::float32},
+                                                                         {"bimodal", DType::float64},
+                                                                         {"some not finite", DType::bfloat16},
+                                                                         {"normal", DType::float16},
+                                                                         {"normal", DType::int8}}));
+  CAPTURE(distribution);
+  check_engine({encode(draw(distribution, 3'000'000, random), dtype)}, {.percentiles = evenly_spaced(101)});
+}
+
+TEST_CASE("a sample that misleads changes no result", "[device]") {
+  test::Random random{7};
+  const int attempts = GENERATE(1, 2);
+  const std::vector<double> normal = draw("normal", test::device().is_cpu() ? 3'000'000 : 100'000, random);
+  std::vector<double> values = normal;
+
+  SECTION("brackets that miss") {
+    mislead(values, attempts, [&](int index) { return normal[index] * 0.8 + 0.3; });
+  }
+  SECTION("a bracket that holds everything, and overflows") {
+    mislead(values, attempts, [&](int index) { return (index % 2 == 0 ? 1e6 : -1e6) + normal[index]; });
+  }
+  SECTION("a sample that is constant") {
+    mislead(values, attempts, [](int) { return 9; });
+  }
+  SECTION("a sample with no finite value") {
+    mislead(values, attempts, [](int) { return NAN; });
+  }
+  SECTION("a NaN that no sample meets") {
+    values[50'000] = NAN;
+    mislead(values, attempts, [&](int index) { return normal[index]; });
+  }
+  check_engine({encode(values, DType::float32)});
+}
+
+TEST_CASE("moments are right about a badly guessed centre", "[device]") {
+  test::Random random{8};
+  std::vector<double> values = draw("far from zero", 200'000, random);
+  values[Strata{std::ssize(values), 5, 0}.position(0)] = 7e5;
+  check_engine({encode(values, DType::float64)});
+}
+
+TEST_CASE("float64 far outside float32's range keeps its moments", "[device]") {
+  test::Random random{9};
+  std::vector<TensorView> tensors;
+  for (const double scale : {1e300, 1e160, 1e-160, 1e-300, 1e-320}) {
+    for (const int size : {5, 40'000}) {
+      std::vector<double> values = draw(size == 5 ? "normal" : "half zeros", size, random);
+      for (double& value : values) value *= scale;
+      values.resize(2 * values.size());
+      tensors.push_back(encode(values, DType::float64));
+    }
+  }
+  std::vector<double> one_outlier = draw("normal", 70'000, random);
+  one_outlier[40'000] = -1e305;
+  tensors.push_back(encode(one_outlier, DType::float64));
+  tensors.push_back(encode({-1.7e308, 1.7e308}, DType::float64));
+  check_engine(tensors);
+}
+
+TEST_CASE("transposed, reversed, strided and broadcast views equal a sort", "[device]") {
+  test::Random random{10};
+  const DType dtype = GENERATE(DType::float32, DType::float16, DType::int64);
+  const Tensor base = encode(draw("normal", 300 * 400, random), dtype);
+  const auto view = [&](std::size_t first, const Shape& shape, const Shape& strides) {
+    return TensorView{static_cast<std::byte*>(base.data()) + first * size_of(dtype),
+                      dtype,
+                      shape,
+                      base.stream(),
+                      {.strides = strides}};
+  };
+  check_engine({view(0, {400, 300}, {1, 400}), view(300 * 400 - 1, {300, 400}, {-400, -1}),
+                view(3, {300, 133}, {400, 3}), view(7, {300, 250}, {400, 1}), view(0, {50, 400}, {0, 1}),
+                view(399, {10, 7, 5}, {800, -2, 9000}), view(5, {}, {}), view(0, {3, 0}, {1, 9})},
+               test::everything());
+}
+
+TEST_CASE("ten thousand tiny tensors go in one call", "[device]") {
+  test::Random random{11};
+  const Tensor all = encode(draw("normal", 10'003, random), DType::float32);
+  std::vector<TensorView> tensors;
+  tensors.reserve(10'000);
+  for (int index = 0; index < 10'000; ++index) tensors.push_back(all.rows(index, index + index % 4));
+  check_engine(tensors, {.percentiles = {50}});
+}
+
+TEST_CASE("more mid-sized tensors than a GPU keeps brackets for", "[device]") {
+  test::Random random{12};
+  const Tensor constant = encode(draw("constant", 4100, random), DType::float64);
+  std::vector<TensorView> tensors(512, constant);
+  tensors.push_back(encode(draw("some not finite", 9000, random), DType::float32));
+  const StatisticsOptions options{.percentiles = {30}};
+  test::check_against_sort(StatisticsEngine{}.compute(tensors, options).to_host().back(), tensors.back().to_host(),
+                           options);
+}
