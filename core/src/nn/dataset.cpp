@@ -1,0 +1,84 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <spotter/nn/dataset.hpp>
+#include <spotter/runtime/error.hpp>
+
+#include "nn/backend.hpp"
+
+namespace spotter::nn {
+namespace {
+
+TensorView packed(const TensorView& tensor) { return tensor.is_contiguous() ? tensor : tensor.clone(); }
+
+Tensor take(const TensorView& source, const Tensor& rows, DType dtype, double scale) {
+  Shape shape = source.shape();
+  shape[0] = rows.size();
+  Tensor taken = Tensor::empty(shape, dtype, source.stream());
+  if (taken.size() > 0)
+    backend_of(source.stream()).take_rows(taken, source, rows.data<std::int64_t>(), static_cast<float>(scale));
+  return taken;
+}
+
+}  // namespace
+
+Dataset::Dataset(const TensorView& x, std::optional<TensorView> t, DatasetOptions options)
+    : x_{packed(x)}, t_{std::move(t)}, options_{std::move(options)} {
+  if (x.shape().rank() == 0 || (t_ && (t_->shape().rank() == 0 || t_->shape()[0] != size()))) {
+    throw ArgumentError{
+        fmt::format("Dataset: the inputs have shape {} and the targets {}, but both need a row for each example.",
+                    to_string(x.shape()), t_ ? to_string(t_->shape()) : "are absent")};
+  }
+  if (!t_) return;
+  if (t_->device() != x.device()) {
+    throw ArgumentError{
+        fmt::format("Dataset: the inputs are on {} but the targets are on {}. Move them with t.to(x.device()).",
+                    x.device().name(), t_->device().name())};
+  }
+  t_ = packed(t_->to(x.stream()));
+}
+
+Dataset Dataset::first(std::int64_t count) const {
+  const std::int64_t end = std::min(count, size());
+  return {x_.rows(0, end), t_ ? std::optional{t_->rows(0, end)} : std::nullopt, options_};
+}
+
+Dataset Dataset::to(const Stream& stream) const {
+  return {x_.to(stream), t_ ? std::optional{t_->to(stream)} : std::nullopt, options_};
+}
+
+Iterator Dataset::batches(std::int64_t batch_size, IteratorOptions options) const {
+  if (size() == 0) throw ArgumentError{"batches: the data set has no examples."};
+  if (batch_size < 1)
+    throw ArgumentError{fmt::format("batches: the batch size is {}, but must be at least 1.", batch_size)};
+  return {*this, batch_size, options};
+}
+
+std::optional<Batch> Iterator::next() {
+  const std::int64_t count =
+      options_.repeat.value_or(true) ? batch_size_ : std::min(batch_size_, dataset_.size() - examples_);
+  if (count <= 0) return std::nullopt;
+  const Stream& stream = dataset_.x().stream();
+  const Tensor rows = Tensor::empty({count}, DType::int64, stream);
+  run_each(ChooseExamples{rows.data<std::int64_t>(), examples_, dataset_.size(), options_.shuffle, options_.seed},
+           count, stream);
+
+  Batch batch{take(dataset_.x(), rows, DType::float32, dataset_.options().scale)};
+  if (const auto& t = dataset_.t())
+    batch.t = take(*t, rows, t->dtype() >= DType::int8 ? DType::int32 : DType::float32, 1);
+  previous_ = examples_;
+  examples_ += count;
+  return batch;
+}
+
+void Iterator::reset() { examples_ = previous_ = 0; }
+
+void Iterator::serialize(Serializer& fields) {
+  // An empty tensor with the size as an extent: one of another size is refused before anything is loaded.
+  fields("dataset", Tensor::empty({dataset_.size(), 0}));
+  fields("examples", examples_);
+  fields("previous", previous_);
+  fields("seed", options_.seed);
+}
+
+}  // namespace spotter::nn

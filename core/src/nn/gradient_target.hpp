@@ -1,0 +1,22 @@
+#pragma once
+
+#include <spotter/nn/weight.hpp>
+
+namespace spotter::nn {
+
+/// Lets a layer compute straight into a weight's gradient, which is present from then on. The weight is not frozen.
+class GradientTarget {
+ public:
+  explicit GradientTarget(const Weight& weight);
+
+  [[nodiscard]] float* values() const { return values_; }
+
+  /// Whether there is a gradient to add to. If not, the memory holds anything.
+  [[nodiscard]] bool accumulate() const { return accumulate_; }
+
+ private:
+  float* values_;
+  bool accumulate_;
+};
+
+}  // namespace spotter::nn
