@@ -8,4 +8,7 @@ target_sources(spotter PRIVATE
   src/observe_value.cpp
   src/parameter_statistics.cpp
   src/schedule.cpp
+  src/snapshot.cpp
+  src/snapshot_file.cpp
+  src/stop_on_signal.cpp
 )

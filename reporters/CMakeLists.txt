@@ -1,6 +1,16 @@
-target_include_directories(spotter PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
-
-add_subdirectory(src/hdf5)
-add_subdirectory(src/text)
-add_subdirectory(src/reader)
-add_subdirectory(src/visual)
+target_include_directories(spotter PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> PRIVATE src)
+target_link_libraries(spotter PRIVATE nlohmann_json::nlohmann_json)
+target_sources(spotter PRIVATE
+  src/output.cpp
+  src/window.cpp
+  src/hdf5/change.cpp
+  src/hdf5/hdf5_reporter.cpp
+  src/hdf5/tables.cpp
+  src/hdf5/two_copies.cpp
+  src/reader/catalogue.cpp
+  src/reader/published.cpp
+  src/reader/report_reader.cpp
+  src/text/log_report.cpp
+  src/text/print_report.cpp
+  src/text/progress_bar.cpp
+)

@@ -54,6 +54,16 @@ void OpenFile::write(std::string_view bytes) const {
   }
 }
 
+void OpenFile::append(std::string_view bytes) const {
+  const off_t end = ::lseek(descriptor_, 0, SEEK_END);
+  try {
+    write(bytes);
+  } catch (const FileError&) {
+    [[maybe_unused]] const int nothing_more_to_try = ::ftruncate(descriptor_, end);
+    throw;
+  }
+}
+
 void OpenFile::sync() const {
   // EINVAL: this kind of file, or of file system, has nothing to sync.
   if (::fdatasync(descriptor_) != 0 && errno != EINVAL) fail_on_file("write", path_);

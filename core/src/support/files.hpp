@@ -25,6 +25,9 @@ class OpenFile {
   /// Writes every byte, unbuffered.
   void write(std::string_view bytes) const;
 
+  /// Writes all of the bytes at the end, or, if that fails, none of them.
+  void append(std::string_view bytes) const;
+
   /// Blocks until the contents are on the disk.
   void sync() const;
 

@@ -166,30 +166,26 @@ Handle open(const Handle& parent, const std::string& path) {
   return {H5Oopen(parent.id(), path.c_str(), H5P_DEFAULT), "open " + in_quotes(path) + " in", parent.file()};
 }
 
-Handle create_group(const Handle& parent, const std::string& path) {
+bool is_dataset(const Handle& object) {
   const Lock lock;
-  const Handle naming = link_properties(parent.file());
-  const Handle creation = timeless_properties(H5P_GROUP_CREATE, parent.file());
-  return {H5Gcreate2(parent.id(), path.c_str(), naming.id(), creation.id(), H5P_DEFAULT),
-          "create " + in_quotes(path) + " in", parent.file()};
+  return H5Iget_type(object.id()) == H5I_DATASET;
 }
 
-std::vector<std::string> children(const Handle& group) {
+std::vector<std::string> all_paths(const Handle& file) {
   const Lock lock;
-  std::vector<std::string> names;
-  group.check(H5Literate(group.id(), H5_INDEX_NAME, H5_ITER_INC, nullptr, collect_name<H5L_info_t>, &names), "list");
-  return names;
+  std::vector<std::string> paths;
+  const auto collect = [](hid_t /*root*/, const char* path, const H5L_info_t* link, void* found) -> herr_t {
+    if (link->type == H5L_TYPE_HARD) static_cast<std::vector<std::string>*>(found)->emplace_back(path);
+    return 0;
+  };
+  file.check(H5Lvisit(file.id(), H5_INDEX_NAME, H5_ITER_INC, collect, &paths), "list");
+  return paths;
 }
 
 void link(const Handle& object, const Handle& parent, const std::string& path) {
   const Lock lock;
   const Handle naming = link_properties(parent.file());
   object.check(H5Olink(object.id(), parent.id(), path.c_str(), naming.id(), H5P_DEFAULT), "link");
-}
-
-void unlink(const Handle& parent, const std::string& path) {
-  const Lock lock;
-  parent.check(H5Ldelete(parent.id(), path.c_str(), H5P_DEFAULT), "remove " + in_quotes(path) + " from");
 }
 
 }  // namespace hdf5

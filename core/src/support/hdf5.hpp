@@ -95,29 +95,25 @@ Kind kind_of(const Handle& parent, const std::string& path);
 /// Opens a group or a dataset.
 Handle open(const Handle& parent, const std::string& path);
 
-Handle create_group(const Handle& parent, const std::string& path);
+bool is_dataset(const Handle& object);
 
-/// The names in a group, sorted by their bytes.
-std::vector<std::string> children(const Handle& group);
+/// The path of every hard link. HDF5 enters each group once, so a user's loop of links ends.
+std::vector<std::string> all_paths(const Handle& file);
 
 /// Gives an object a further name.
 void link(const Handle& object, const Handle& parent, const std::string& path);
-
-void unlink(const Handle& parent, const std::string& path);
 
 // Datasets. The floats that HDF5 lacks (16 and 8 bits) are stored as unsigned integers of their width, bit for bit.
 
 using Extents = std::vector<hsize_t>;
 
 struct DatasetOptions {
-  /// If given, every dimension can be resized without limit. The filters below need it.
+  /// If given, every dimension can be resized without limit. Compression needs it.
   Extents chunk{};
   /// One element of the dataset's type: what a cell that was never written reads as.
   const void* fill = nullptr;
   /// Shuffle, then gzip at level 1.
   bool compress = false;
-  /// Fletcher-32, which HDF5 verifies on reading.
-  bool checksum = false;
 };
 
 /// A block of a dataset. By default, all of it.

@@ -84,7 +84,6 @@ Handle create(const Handle& parent, const std::string& path, hid_t type, const E
     parent.check(H5Pset_shuffle(creation.id()), action);
     parent.check(H5Pset_deflate(creation.id(), 1), action);
   }
-  if (options.checksum) parent.check(H5Pset_fletcher32(creation.id()), action);
   const Extents unlimited(extents.size(), H5S_UNLIMITED);
   const Handle shape = space(extents, parent.file(), chunked ? unlimited.data() : nullptr);
   const Handle naming = link_properties(parent.file());
@@ -255,7 +254,11 @@ std::optional<Attribute> read_attribute(const Handle& object, const std::string&
 std::vector<std::string> attribute_names(const Handle& object) {
   const Lock lock;
   std::vector<std::string> names;
-  object.check(H5Aiterate2(object.id(), H5_INDEX_NAME, H5_ITER_INC, nullptr, collect_name<H5A_info_t>, &names), "list");
+  const auto collect = [](hid_t /*object*/, const char* name, const H5A_info_t* /*info*/, void* found) -> herr_t {
+    static_cast<std::vector<std::string>*>(found)->emplace_back(name);
+    return 0;
+  };
+  object.check(H5Aiterate2(object.id(), H5_INDEX_NAME, H5_ITER_INC, nullptr, collect, &names), "list");
   return names;
 }
 

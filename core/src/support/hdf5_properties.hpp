@@ -21,11 +21,4 @@ inline Handle timeless_properties(hid_t property_class, const std::string& file)
   return properties;
 }
 
-/// For HDF5's iterations over links and attributes: appends each name to a vector of strings.
-template <class Info>
-herr_t collect_name(hid_t /*parent*/, const char* name, const Info* /*info*/, void* names) {
-  static_cast<std::vector<std::string>*>(names)->emplace_back(name);
-  return 0;
-}
-
 }  // namespace spotter::hdf5

@@ -1,9 +1,9 @@
 #include "training/keys.hpp"
 
 #include <algorithm>
-#include <boost/locale/utf.hpp>
 #include <cmath>
 #include <spotter/runtime/error.hpp>
+#include <unordered_set>
 #include <vector>
 
 #include "support/text.hpp"
@@ -19,14 +19,6 @@ std::vector<std::string_view> parts_of(std::string_view path) {
   return parts;
 }
 
-bool is_utf8(std::string_view text) {
-  namespace utf = boost::locale::utf;
-  for (auto at = text.begin(); at != text.end();) {
-    if (!utf::is_valid_codepoint(utf::utf_traits<char>::decode(at, text.end()))) return false;
-  }
-  return true;
-}
-
 [[noreturn]] void refuse(std::string_view key, std::string_view fault) {
   throw ArgumentError{fmt::format("Reporting {}: {}. Choose another key.", in_quotes(key), fault)};
 }
@@ -35,6 +27,25 @@ bool is_utf8(std::string_view text) {
 bool uses_name(std::string_view key, std::string_view name) {
   const auto parts = parts_of(key);
   return std::find(parts.begin() + 1, parts.end(), name) != parts.end();
+}
+
+bool has_labels(const Axis& axis) { return axis.coordinates.empty(); }
+
+std::string describe(const Shape& shape, const Axes& axes) {
+  if (axes.empty()) return fmt::format("the shape {}", to_string(shape));
+  std::string names = "the axes";
+  for (const auto& axis : axes) names += fmt::format(" {}", in_quotes(axis->name));
+  return names;
+}
+
+void check_labels(std::string_view key, const Axis& axis) {
+  std::unordered_set<std::string_view> seen;
+  for (const std::string& label : axis.labels) {
+    if (is_text(label) && seen.insert(label).second) continue;
+    throw ArgumentError{fmt::format("Reporting {}: the {} {} {}. Rename it.", in_quotes(key), printable(axis.name),
+                                    in_quotes(label),
+                                    is_text(label) ? "comes twice" : "holds a NUL or is not valid UTF-8")};
+  }
 }
 
 }  // namespace
@@ -52,7 +63,7 @@ void expand_key(std::string_view owner, std::string_view key, std::string& full)
 
 std::string_view path_fault(std::string_view path) {
   if (path.find('\0') != std::string_view::npos) return "it holds a NUL";
-  if (!is_utf8(path)) return "it is not valid UTF-8";
+  if (!is_text(path)) return "it is not valid UTF-8";
   for (const std::string_view part : parts_of(path)) {
     if (part.empty()) return "a part of it is empty";
     if (part == "." || part == "..") return R"(a part of it is "." or "..")";
@@ -78,12 +89,13 @@ void KeyRegistry::set(Observation& observation, std::string_view owner, std::str
   expand_key(owner, key, full_);
   check_weight(full_, options.weight);
   auto& entries = observation.entries_;
-  auto place = places_.find(full_);
-  if (place == places_.end()) {
-    admit(full_, value.axes());
-    place = places_.emplace(full_, entries.size()).first;
+  auto known = known_.find(full_);
+  if (known == known_.end()) {
+    admit(full_, value);
+    known = known_.emplace(full_, Known{entries.size(), value.shape(), value.axes(), options.constant}).first;
   }
-  std::size_t& index = place->second;
+  check_form(known->second, value, options.constant);
+  std::size_t& index = known->second.place;
   if (index < entries.size() && entries[index].key == full_) {
     entries[index].value = std::move(value);
     entries[index].options = options;
@@ -93,8 +105,26 @@ void KeyRegistry::set(Observation& observation, std::string_view owner, std::str
   }
 }
 
-void KeyRegistry::admit(const std::string& key, const Axes& axes) {
+void KeyRegistry::check_form(Known& known, const Value& value, bool constant) const {
+  const Axes& axes = value.axes();
+  const auto same_name = [](const auto& a, const auto& b) { return a == b || a->name == b->name; };
+  if (!std::ranges::equal(axes, known.axes, same_name) || (axes.empty() && value.shape() != known.shape)) {
+    refuse(full_,
+           fmt::format("it had {}, and now has {}", describe(known.shape, known.axes), describe(value.shape(), axes)));
+  }
+  if (constant != known.constant) refuse(full_, "it must be constant in every step or in none");
+  for (std::size_t dimension = 0; dimension < axes.size(); ++dimension) {
+    if (axes[dimension] == known.axes[dimension]) continue;
+    check_labels(full_, *axes[dimension]);
+    known.axes[dimension] = axes[dimension];
+  }
+}
+
+void KeyRegistry::admit(const std::string& key, const Value& value) {
+  const Axes& axes = value.axes();
   check_key(key);
+  const bool is_array = axes.empty() && value.shape().rank() > 0;
+  if (key.starts_with("arrays/") && !is_array) refuse(key, R"(the table "arrays" is where a report keeps arrays)");
   if (keys_.contains(key)) refuse(key, "a report fills it in by itself");
 
   for (std::size_t slash = key.find('/'); slash != std::string::npos; slash = key.find('/', slash + 1)) {
@@ -106,13 +136,20 @@ void KeyRegistry::admit(const std::string& key, const Axes& axes) {
   }
 
   const std::string table = key.substr(0, key.find('/') + 1);
-  for (auto scale = scales_.lower_bound(table); scale != scales_.end() && scale->starts_with(table); ++scale) {
-    const std::string name = scale->substr(table.size());
+  for (auto scale = scales_.lower_bound(table); scale != scales_.end() && scale->first.starts_with(table); ++scale) {
+    const std::string name = scale->first.substr(table.size());
     if (uses_name(key, name)) refuse(key, fmt::format("{} is the name of a scale in its table", in_quotes(name)));
   }
   for (const auto& axis : axes) {
     const std::string& name = axis->name;
-    if (scales_.contains(table + name)) continue;
+    check_labels(key, *axis);
+    if (std::ranges::count(axes, name, &Axis::name) > 1)
+      refuse(key, fmt::format("two of its axes are called {}", in_quotes(name)));
+    if (const auto known = scales_.find(table + name); known != scales_.end()) {
+      if (known->second == has_labels(*axis)) continue;
+      refuse(key,
+             fmt::format("the axis {} has labels in one key of its table and coordinates in another", in_quotes(name)));
+    }
     if (!path_fault(name).empty() || name.find('/') != std::string::npos || name == "iteration") {
       throw ArgumentError{fmt::format("Reporting {}: {} cannot name an axis.", in_quotes(key), in_quotes(name))};
     }
@@ -123,7 +160,7 @@ void KeyRegistry::admit(const std::string& key, const Axes& axes) {
     }
   }
 
-  for (const auto& axis : axes) scales_.insert(table + axis->name);
+  for (const auto& axis : axes) scales_.emplace(table + axis->name, has_labels(*axis));
   keys_.insert(key);
 }
 

@@ -3,6 +3,7 @@
 // Which keys a report can hold.
 
 #include <cstdint>
+#include <map>
 #include <set>
 #include <spotter/training/observation.hpp>
 #include <string>
@@ -26,17 +27,27 @@ class KeyRegistry {
  public:
   KeyRegistry();
 
-  /// As Observation::set, and also throws ArgumentError for a key that clashes with another or with a scale.
+  /// As Observation::set, and also throws ArgumentError for a key that clashes with another or with a scale, and
+  /// for a value of another form than the key has had.
   void set(Observation& observation, std::string_view owner, std::string_view key, Value value, ReportOptions options);
 
  private:
-  void admit(const std::string& key, const Axes& axes);
+  struct Known {
+    /// Where the key was last put in an observation.
+    std::size_t place;
+    /// Of its last value. A key keeps the names of its axes or, without any, its shape.
+    Shape shape;
+    Axes axes;
+    bool constant;
+  };
+
+  void admit(const std::string& key, const Value& value);
+  void check_form(Known& known, const Value& value, bool constant) const;
 
   std::set<std::string, std::less<>> keys_;
-  /// As "table/name".
-  std::set<std::string, std::less<>> scales_;
-  /// Where each key was last put in an observation.
-  std::unordered_map<std::string, std::size_t> places_;
+  /// As "table/name", with whether the scale has labels.
+  std::map<std::string, bool, std::less<>> scales_;
+  std::unordered_map<std::string, Known> known_;
   std::string full_;
 };
 

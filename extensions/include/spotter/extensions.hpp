@@ -7,3 +7,6 @@
 #include <spotter/extensions/observe_value.hpp>
 #include <spotter/extensions/parameter_statistics.hpp>
 #include <spotter/extensions/schedule.hpp>
+#include <spotter/extensions/snapshot.hpp>
+#include <spotter/extensions/snapshot_file.hpp>
+#include <spotter/extensions/stop_on_signal.hpp>

@@ -4,3 +4,4 @@
 #include <spotter/reporters/log_report.hpp>
 #include <spotter/reporters/print_report.hpp>
 #include <spotter/reporters/progress_bar.hpp>
+#include <spotter/reporters/report_reader.hpp>

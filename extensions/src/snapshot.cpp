@@ -1,0 +1,198 @@
+#include <algorithm>
+#include <charconv>
+#include <future>
+#include <spotter/extensions/snapshot.hpp>
+#include <utility>
+
+#include "damaged_snapshot.hpp"
+#include "support/files.hpp"
+#include "support/text.hpp"
+
+namespace spotter {
+namespace {
+
+namespace fs = std::filesystem;
+
+// What follows the iteration in a file's name.
+constexpr std::string_view regular = ".h5";
+constexpr std::string_view stopped = "_stop.h5";
+constexpr std::string_view failed = "_error.h5";
+
+struct Found {
+  std::int64_t iteration;
+  std::string ending;
+  fs::path path;
+};
+
+/// The files called PREFIX_iter_N and one of the endings, newest first.
+std::vector<Found> list(const fs::path& folder, std::string_view prefix,
+                        std::initializer_list<std::string_view> endings) {
+  const std::string start = fmt::format("{}_iter_", prefix);
+  std::vector<Found> found;
+  std::error_code no_folder;
+  for (const fs::directory_entry& entry : fs::directory_iterator{folder, no_folder}) {
+    const std::string name = entry.path().filename();
+    if (!name.starts_with(start)) continue;
+    std::int64_t iteration = -1;
+    const char* const rest = std::from_chars(name.data() + start.size(), name.data() + name.size(), iteration).ptr;
+    if (iteration >= 0 && std::ranges::count(endings, rest) > 0) found.push_back({iteration, rest, entry.path()});
+  }
+  std::ranges::sort(found, std::greater{}, [](const Found& file) { return std::pair{file.iteration, file.ending}; });
+  return found;
+}
+
+void remove_file(const fs::path& path) {
+  if (std::remove(path.c_str()) != 0 && errno != ENOENT) fail_on_file("remove", path);
+}
+
+}  // namespace
+
+struct Snapshot::Impl {
+  void resume_from(const fs::path& path, Context& context) const {
+    try {
+      SavedState state = read_snapshot(path);
+      if (state.empty()) throw ArgumentError{"It has no fields."};
+      context.resume(std::move(state));
+    } catch (const ArgumentError& error) {
+      throw ArgumentError{fmt::format("Resuming from {}: {}", in_quotes(path.string()), error.what())};
+    }
+  }
+
+  void resume_from_newest(Context& context) const {
+    const std::vector<Found> files = list(folder, options.prefix, {regular, stopped});
+    if (files.empty()) return context.resume({});
+    for (const Found& file : files) {
+      try {
+        return resume_from(file.path, context);
+      } catch (const DamagedSnapshot& damage) {
+        if (&file == &files.back())
+          throw FileError{fmt::format("{} There is no older one. Remove the snapshots to start again.", damage.what())};
+        fmt::print(stderr, "spotter: {} Trying the one before it.\n", damage.what());
+      }
+    }
+  }
+
+  /// Snapshots after the point of a resume belong to a history that the run has left, and must never be loaded.
+  void set_aside_later(std::int64_t iteration) const {
+    for (const Found& file : list(folder, options.prefix, {regular, stopped})) {
+      if (file.iteration <= iteration) break;
+      const std::string aside = file.path.string() + ".unused";
+      if (std::rename(file.path.c_str(), aside.c_str()) != 0) fail_on_file("rename", file.path);
+    }
+  }
+
+  void clear_other_run() const {
+    for (const Found& file : list(folder, options.prefix, {regular, stopped, failed})) {
+      if (!options.overwrite) {
+        throw FileError{
+            fmt::format("{} is from an earlier run. Choose another place, resume that run, or ask to overwrite it.",
+                        in_quotes(file.path.string()))};
+      }
+      remove_file(file.path);
+    }
+  }
+
+  void remove_outdated(std::int64_t iteration) const {
+    std::int64_t kept = 0;
+    for (const Found& file : list(folder, options.prefix, {regular, stopped, ".h5.tmp", "_stop.h5.tmp"})) {
+      if (file.iteration > iteration) continue;
+      const bool outdated = file.ending == regular   ? ++kept > options.keep && options.keep > 0
+                            : file.ending == stopped ? file.iteration < iteration
+                                                     : true;
+      if (outdated) remove_file(file.path);
+    }
+  }
+
+  /// Waits for the write in the background, and throws its error.
+  void settle() {
+    if (writing.valid()) writing.get();
+  }
+
+  void save(Context& context, std::string_view ending) {
+    // At most one copy of the state waits in memory.
+    settle();
+    const std::int64_t iteration = saved_at = context.progress().iteration;
+    const auto write = [this, iteration, ending](SavedState state) {
+      writing = std::async(std::launch::async, [this, iteration, ending, state = std::move(state)]() mutable {
+        write_snapshot(folder / fmt::format("{}_iter_{}{}", options.prefix, iteration, ending),
+                       std::exchange(state, {}));
+        if (ending != failed) remove_outdated(iteration);
+      });
+    };
+    if (!object) return context.save_state(write);
+    SavedState state;
+    Serializer fields{state, Serializer::Mode::save};
+    object->function()(fields);
+    write(std::move(state));
+  }
+
+  fs::path folder;
+  std::optional<Saveable> object;
+  SnapshotOptions options;
+  std::int64_t saved_at = 0;
+  /// Last, so that it is waited for before what it uses is destroyed.
+  std::future<void> writing{};
+};
+
+Snapshot::Snapshot(fs::path folder, SnapshotOptions options)
+    : impl_{std::make_unique<Impl>(Impl{folder.empty() ? "." : std::move(folder), std::nullopt, std::move(options)})} {
+  const std::string& prefix = impl_->options.prefix;
+  if (prefix.empty() || prefix.find('/') != std::string::npos || !is_text(prefix)) {
+    throw ArgumentError{fmt::format("Snapshot: the prefix {} cannot start a file's name.", in_quotes(prefix))};
+  }
+  if (impl_->options.keep < 0) throw ArgumentError{"Snapshot: keep must not be negative. Give 0 to keep all."};
+}
+
+Snapshot::Snapshot(fs::path folder, Saveable object, SnapshotOptions options)
+    : Snapshot{std::move(folder), std::move(options)} {
+  if (impl_->options.autoload || !impl_->options.load.empty()) {
+    throw ArgumentError{"Snapshot: a run cannot resume from the snapshot of one object. Use load_snapshot()."};
+  }
+  impl_->object = std::move(object);
+}
+
+Snapshot::Snapshot(Snapshot&&) noexcept = default;
+Snapshot::~Snapshot() = default;
+
+ExtensionOptions Snapshot::defaults() const {
+  return {.trigger = every(epochs(1)), .name = impl_->options.prefix, .priority = -100};
+}
+
+void Snapshot::prepare(Context& context) {
+  if (!impl_->options.load.empty()) {
+    impl_->resume_from(impl_->options.load, context);
+  } else if (impl_->options.autoload) {
+    impl_->resume_from_newest(context);
+  }
+}
+
+void Snapshot::initialize(Context& context) {
+  impl_->saved_at = context.progress().iteration;
+  if (!context.resuming()) impl_->clear_other_run();
+  if (impl_->options.autoload || !impl_->options.load.empty()) impl_->set_aside_later(impl_->saved_at);
+  create_folder_of(impl_->folder / impl_->options.prefix);
+}
+
+void Snapshot::before_update(Context& /*context*/) {
+  const std::future<void>& writing = impl_->writing;
+  if (writing.valid() && writing.wait_for(std::chrono::seconds{0}) == std::future_status::ready) impl_->settle();
+}
+
+void Snapshot::run(Context& context) { impl_->save(context, regular); }
+
+void Snapshot::on_stop(Context& context) {
+  if (impl_->options.on_stop && context.progress().iteration != impl_->saved_at) impl_->save(context, stopped);
+}
+
+void Snapshot::on_error(Context& context, std::exception_ptr /*error*/) {
+  if (impl_->options.on_error) impl_->save(context, failed);
+}
+
+void Snapshot::finalize(Context& /*context*/) { impl_->settle(); }
+
+std::optional<fs::path> newest_snapshot(const fs::path& folder, std::string_view prefix) {
+  const std::vector<Found> files = list(folder, prefix, {regular});
+  return files.empty() ? std::nullopt : std::optional{files.front().path};
+}
+
+}  // namespace spotter

@@ -1,0 +1,161 @@
+// A dataset for each field, with a checksum over its key, type, shape and bytes. docs/snapshots.md has the format.
+
+#include <fcntl.h>
+#include <zlib.h>
+
+#include <charconv>
+#include <spotter/extensions/snapshot_file.hpp>
+
+#include "damaged_snapshot.hpp"
+#include "support/files.hpp"
+#include "support/hdf5.hpp"
+#include "support/text.hpp"
+
+namespace spotter {
+namespace {
+
+constexpr std::int64_t format_version = 1;
+constexpr const char* version_attribute = "spotter_snapshot_format";
+
+/// The attribute "type" is a DType's number, or this for text. Strings would lie in a part of the file that HDF5 does
+/// not checksum.
+constexpr std::int64_t text_type = -1;
+
+/// Percent-encodes what HDF5 would change or refuse. A lone "%" ends a part that is empty or also names a group.
+std::string path_of(std::string_view key, bool also_a_group) {
+  std::string path;
+  for (std::size_t begin = 0; begin <= key.size();) {
+    const std::string_view part = key.substr(begin, key.find('/', begin) - begin);
+    const bool plain = is_text(part) && part != "." && part != "..";
+    path += begin > 0 ? "/" : "";
+    for (const char byte : part)
+      path += plain && byte != '%' ? std::string{byte} : fmt::format("%{:02x}", static_cast<unsigned char>(byte));
+    begin += part.size() + 1;
+    path += part.empty() ? "%" : "";
+  }
+  return also_a_group ? path + "%" : path;
+}
+
+std::string key_of(std::string_view path) {
+  std::string key;
+  for (std::size_t at = 0; at < path.size(); ++at) {
+    unsigned char byte = 0;
+    const std::string_view digits = path.substr(at + 1, 2);
+    if (path[at] != '%') {
+      key += path[at];
+    } else if (std::from_chars(digits.data(), digits.data() + digits.size(), byte, 16).ec == std::errc{}) {
+      key += static_cast<char>(byte);
+      at += 2;
+    }
+  }
+  return key;
+}
+
+std::int64_t checksum(const std::string& key, std::int64_t type, const TensorView& tensor) {
+  const std::string heading = fmt::format("{}\n{}\n{}\n", key, type, to_string(tensor.shape()));
+  const uLong start = crc32_z(0, reinterpret_cast<const Bytef*>(heading.data()), heading.size());
+  return static_cast<std::int64_t>(
+      tensor.size() > 0 ? crc32_z(start, static_cast<const Bytef*>(tensor.data()), tensor.bytes()) : start);
+}
+
+void write_field(const hdf5::Handle& file, const std::string& key, bool also_a_group,
+                 const SavedState::mapped_type& field) {
+  const auto* const text = std::get_if<std::string>(&field);
+  const TensorView tensor = text != nullptr ? TensorView{text->data(), DType::uint8, {std::ssize(*text)}}
+                                            : std::get<Tensor>(field).to(Device::cpu());
+  const std::int64_t type = text != nullptr ? text_type : static_cast<std::int64_t>(tensor.dtype());
+  hdf5::Handle dataset = hdf5::create_dataset(file, path_of(key, also_a_group), tensor.dtype(),
+                                              {tensor.shape().begin(), tensor.shape().end()});
+  hdf5::write(dataset, tensor.dtype(), tensor.data());
+  hdf5::write_attribute(dataset, "type", type);
+  hdf5::write_attribute(dataset, "crc32", checksum(key, type, tensor));
+  dataset.close();
+}
+
+std::optional<std::int64_t> integer_attribute(const hdf5::Handle& object, const std::string& name) {
+  const std::optional<hdf5::Attribute> value = hdf5::read_attribute(object, name);
+  return value && std::holds_alternative<std::int64_t>(*value) ? std::optional{std::get<std::int64_t>(*value)}
+                                                               : std::nullopt;
+}
+
+/// Passes over a dataset without our attributes, which a user has added.
+void read_field(const hdf5::Handle& dataset, const std::string& key, SavedState& state) {
+  const std::optional<std::int64_t> type = integer_attribute(dataset, "type");
+  const std::optional<std::int64_t> expected = integer_attribute(dataset, "crc32");
+  if (!type || !expected) return;
+  if (*type < text_type || *type > static_cast<std::int64_t>(DType::uint64))
+    throw FileError{in_quotes(key) + " has an unknown type."};
+  const hdf5::Extents extents = hdf5::extents_of(dataset);
+  const std::vector<std::int64_t> shape(extents.begin(), extents.end());
+  const Tensor tensor = Tensor::empty(Shape{shape}, *type == text_type ? DType::uint8 : static_cast<DType>(*type));
+  hdf5::read(dataset, tensor.dtype(), tensor.data());
+  if (checksum(key, *type, tensor) != *expected)
+    throw FileError{fmt::format("The checksum of {} is wrong.", in_quotes(key))};
+  if (*type == text_type) {
+    state.emplace(key, std::string{static_cast<const char*>(tensor.data()),
+                                   static_cast<const char*>(tensor.data()) + tensor.size()});
+  } else {
+    state.emplace(key, tensor);
+  }
+}
+
+}  // namespace
+
+void write_snapshot(const std::filesystem::path& path, const SavedState& state) {
+  replace_file(path, [&](const std::filesystem::path& name) {
+    hdf5::Handle file = hdf5::create_file(name);
+    hdf5::write_attribute(file, version_attribute, format_version);
+    hdf5::write_attribute(file, "fields", static_cast<std::int64_t>(state.size()));
+    for (const auto& [key, field] : state) {
+      const auto below = state.lower_bound(key + '/');
+      write_field(file, key, below != state.end() && below->first.starts_with(key + '/'), field);
+    }
+    file.close();
+  });
+}
+
+SavedState read_snapshot(const std::filesystem::path& path) {
+  static_cast<void>(OpenFile{path, O_RDONLY});  // A file that is missing or forbidden is not damaged.
+  const std::string name = in_quotes(path.string());
+  std::optional<std::int64_t> version;
+  SavedState state;
+  try {
+    if (!hdf5::has_signature(path)) throw FileError{"It does not start like an HDF5 file."};
+    const hdf5::Handle file = hdf5::open_to_read(path);
+    version = integer_attribute(file, version_attribute);
+    if (version == format_version) {
+      for (const std::string& link : hdf5::all_paths(file)) {
+        const hdf5::Handle object = hdf5::open(file, link);
+        if (hdf5::is_dataset(object)) read_field(object, key_of(link), state);
+      }
+      if (integer_attribute(file, "fields") != std::ssize(state)) throw FileError{"Some of its fields are missing."};
+      return state;
+    }
+  } catch (const FileError& error) {
+    throw DamagedSnapshot{fmt::format("The snapshot {} is damaged. {}", name, error.what())};
+  }
+  if (!version) throw FileError{name + " is an HDF5 file, but not a Spotter snapshot."};
+  throw FileError{fmt::format("{} is a snapshot in a newer format, {}. This Spotter reads format {}; update it.", name,
+                              *version, format_version)};
+}
+
+void save_snapshot(const std::filesystem::path& path, const Saveable& object) {
+  SavedState state;
+  Serializer fields{state, Serializer::Mode::save};
+  object.function()(fields);
+  write_snapshot(path, state);
+}
+
+void load_snapshot(const std::filesystem::path& path, const Saveable& object, std::string_view group) {
+  SavedState state = read_snapshot(path);
+  Serializer fields{state, Serializer::Mode::load};
+  if (!group.empty()) fields = fields.child(group);
+  try {
+    fields.check_all(object.function());
+  } catch (const ArgumentError& error) {
+    throw ArgumentError{fmt::format("Loading {}: {}", in_quotes(path.string()), error.what())};
+  }
+  object.function()(fields);
+}
+
+}  // namespace spotter

@@ -1,0 +1,51 @@
+#include <array>
+#include <atomic>
+#include <csignal>
+#include <mutex>
+#include <spotter/extensions/stop_on_signal.hpp>
+
+namespace spotter {
+namespace {
+
+constexpr std::array<int, 2> signals = {SIGINT, SIGTERM};
+
+// Handlers belong to the process, so all runs that are going on share them.
+std::atomic<int> arrived = 0;
+std::mutex mutex;
+int runs = 0;
+std::array<struct sigaction, signals.size()> programs_own;
+
+void note_signal(int signal) {
+  if (arrived.exchange(signal) == 0) return;
+  std::signal(signal, SIG_DFL);
+  std::raise(signal);
+}
+
+}  // namespace
+
+// It runs first, so that the others can see stop_requested() in the last step.
+ExtensionOptions StopOnSignal::defaults() const { return {.priority = priority::writer + 100}; }
+
+void StopOnSignal::initialize(Context& /*context*/) {
+  const std::lock_guard lock{mutex};
+  if (runs++ > 0) return;
+  arrived = 0;
+  struct sigaction action {};
+  action.sa_handler = note_signal;
+  action.sa_flags = SA_RESTART;
+  for (std::size_t index = 0; index < signals.size(); ++index) sigaction(signals[index], &action, &programs_own[index]);
+}
+
+void StopOnSignal::run(Context& context) {
+  received_ = arrived;
+  if (received_ != 0) context.request_stop();
+}
+
+void StopOnSignal::finalize(Context& /*context*/) {
+  const std::lock_guard lock{mutex};
+  received_ = arrived;
+  if (--runs > 0) return;
+  for (std::size_t index = 0; index < signals.size(); ++index) sigaction(signals[index], &programs_own[index], nullptr);
+}
+
+}  // namespace spotter

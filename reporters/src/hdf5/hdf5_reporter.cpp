@@ -1,0 +1,150 @@
+#include <fmt/chrono.h>
+
+#include <chrono>
+#include <spotter/reporters/hdf5_reporter.hpp>
+#include <spotter/runtime/version.hpp>
+
+#include "format.hpp"
+#include "hdf5/tables.hpp"
+#include "hdf5/two_copies.hpp"
+#include "output.hpp"
+#include "reader/published.hpp"
+#include "support/text.hpp"
+
+namespace spotter {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using Seconds = std::chrono::duration<double>;
+
+/// More than this is committed at once, whatever the clock says, so that memory stays bounded.
+constexpr std::size_t most_waiting_bytes = std::size_t{32} << 20;
+
+/// After a slow commit, the next waits this many times as long.
+constexpr double back_off = 4;
+
+/// The attributes that the reporter itself writes when a run starts or resumes.
+std::map<std::string, hdf5::Attribute> own_attributes(const RunDescription& run) {
+  return {{report_format::version_attribute, report_format::version},
+          {"spotter_version", std::string{version()}},
+          {"device", run.device.name()},
+          {"device_description", run.device.description()},
+          {"start_time", fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr)))},
+          {"resumed_at", run.start.iteration}};
+}
+
+}  // namespace
+
+struct Hdf5Reporter::Impl {
+  /// Reads the layout of the report that is there. False if the run starts a new one instead.
+  bool take_over(const RunDescription& run) {
+    if (!holds_earlier_output(path, run, options.overwrite)) return false;
+    const bool continues = run.resuming && run.start.iteration > 0;
+    if (continues) {
+      const reader::PublishedReport earlier = reader::open_published(path);
+      try {
+        if (!tables.continue_from(reader::read_catalogue(earlier.file), run.start.iteration)) return true;
+      } catch (const Error& error) {
+        throw reader::damaged(path, error.what());
+      }
+    }
+    keep_previous(path);
+    return continues;
+  }
+
+  void describe(const RunDescription& run, bool continues) {
+    batch.attributes = own_attributes(run);
+    batch.attributes.erase(continues ? "start_time" : "resumed_at");
+    batch.attributes.insert(options.attributes.begin(), options.attributes.end());
+    if (!continues) batch.attributes.insert(run.hyperparameters.begin(), run.hyperparameters.end());
+  }
+
+  void commit() {
+    tables.drain_into(batch);
+    if (batch.empty()) return;
+    const Clock::time_point start = Clock::now();
+    copies->commit(batch);
+    last_commit = Clock::now();
+    pause = options.commit_interval > 0
+                ? std::max(Seconds{options.commit_interval}, back_off * Seconds{last_commit - start})
+                : Seconds{0};
+  }
+
+  void commit_if_due() {
+    if (Clock::now() - last_commit >= pause || tables.waiting_bytes() > most_waiting_bytes) commit();
+  }
+
+  void release() {
+    tables = {};
+    batch = {};
+    copies.reset();
+    lock.reset();
+  }
+
+  template <class Work>
+  void releasing_on_error(Work work) {
+    try {
+      work();
+    } catch (...) {
+      release();
+      throw;
+    }
+  }
+
+  std::filesystem::path path;
+  Hdf5Options options;
+  std::optional<WriterLock> lock{};
+  std::optional<report::TwoCopies> copies{};
+  report::Tables tables{};
+  /// What the report does not hold yet. It is not empty between commits unless one failed.
+  report::Batch batch{};
+  Clock::time_point last_commit{};
+  Seconds pause{};
+};
+
+Hdf5Reporter::Hdf5Reporter(std::filesystem::path path, Hdf5Options options)
+    : impl_{new Impl{std::move(path), std::move(options)}} {
+  if (!(impl_->options.commit_interval >= 0)) {
+    throw ArgumentError{fmt::format("Hdf5Reporter: the commit interval is {}, but must not be negative.",
+                                    impl_->options.commit_interval)};
+  }
+  const auto taken = own_attributes({});
+  for (const auto& [name, value] : impl_->options.attributes) {
+    const auto* const text = std::get_if<std::string>(&value);
+    if (name.empty() || taken.contains(name) || !is_text(name) || (text != nullptr && !is_text(*text))) {
+      throw ArgumentError{fmt::format(
+          "Hdf5Reporter: the attribute {} needs a name that the report does not use, and UTF-8 without NUL.",
+          in_quotes(name))};
+    }
+  }
+}
+
+Hdf5Reporter::Hdf5Reporter(Hdf5Reporter&&) noexcept = default;
+Hdf5Reporter::~Hdf5Reporter() = default;
+
+void Hdf5Reporter::open(const RunDescription& run) {
+  impl_->path = follow_links(impl_->path);
+  impl_->lock.emplace(impl_->path);
+  impl_->releasing_on_error([&] {
+    const bool continues = impl_->take_over(run);
+    impl_->copies.emplace(impl_->path, continues);
+    impl_->describe(run, continues);
+    impl_->commit();
+  });
+}
+
+void Hdf5Reporter::write(const Row& row) {
+  impl_->tables.add(row);
+  impl_->commit_if_due();
+}
+
+void Hdf5Reporter::poll() { impl_->commit_if_due(); }
+
+void Hdf5Reporter::commit() { impl_->commit(); }
+
+void Hdf5Reporter::close() {
+  impl_->releasing_on_error([&] { impl_->commit(); });
+  impl_->release();
+}
+
+}  // namespace spotter

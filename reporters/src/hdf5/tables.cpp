@@ -1,0 +1,281 @@
+#include "hdf5/tables.hpp"
+
+#include <cmath>
+#include <numeric>
+#include <spotter/runtime/error.hpp>
+#include <utility>
+
+#include "format.hpp"
+#include "support/text.hpp"
+
+namespace spotter::report {
+namespace {
+
+using hdf5::Extents;
+using Role = NewDataset::Role;
+
+constexpr hsize_t numbers_in_chunk = 1024;
+constexpr hsize_t labels_in_chunk = 64;
+
+bool is_array(const std::string& path) { return path.starts_with(report_format::arrays); }
+
+hsize_t product(const Extents& extents) {
+  return std::reduce(extents.begin(), extents.end(), hsize_t{1}, std::multiplies{});
+}
+
+Extents prepend(hsize_t first, Extents rest) {
+  rest.insert(rest.begin(), first);
+  return rest;
+}
+
+/// Doubles for all but counts. An array keeps its own type if HDF5 has it.
+DType stored_type(DType dtype, bool array, bool has_axes) {
+  if (!array) return has_axes && dtype == DType::int64 ? DType::int64 : DType::float64;
+  return dtype > DType::float64 && dtype < DType::int8 ? DType::float32 : dtype;
+}
+
+/// Long rows of counts, such as histograms, compress well. A compressed chunk holds one row and is never rewritten.
+NewDataset column_form(DType dtype, const Extents& row, bool array) {
+  constexpr hsize_t rows = 64;
+  constexpr hsize_t most_in_array_chunk = hsize_t{1} << 22;
+  Extents chunk = row;
+  if (array) {
+    for (hsize_t& extent : chunk) extent = std::max<hsize_t>(extent, 1);
+    while (product(chunk) > most_in_array_chunk) {
+      hsize_t& longest = *std::ranges::max_element(chunk);
+      longest = (longest + 1) / 2;
+    }
+    return {Role::array, dtype, prepend(1, chunk)};
+  }
+  const bool compress = dtype == DType::int64 && row.size() > 1;
+  hsize_t room = row.size() == 1 ? 128 : compress ? 16384 : 256;
+  for (auto extent = chunk.rbegin(); extent != chunk.rend(); ++extent) {
+    *extent = std::clamp<hsize_t>(*extent, 1, room);
+    room /= *extent;
+  }
+  return {Role::column, dtype, prepend(row.empty() ? numbers_in_chunk : compress ? 1 : rows, chunk), compress};
+}
+
+/// Puts row-major `values` at their places in a row of another shape.
+void scatter(const double*& values, std::span<const std::vector<std::size_t>* const> places,
+             std::span<const hsize_t> shape, double* row, std::size_t offset) {
+  for (const std::size_t place : *places.front()) {
+    const std::size_t within = offset * shape.front() + place;
+    if (places.size() == 1) {
+      row[within] = *values++;
+    } else {
+      scatter(values, places.subspan(1), shape.subspan(1), row, within);
+    }
+  }
+}
+
+std::shared_ptr<const Axis> counting_axis(std::size_t dimension, std::int64_t extent) {
+  Axis axis{.name = fmt::format("dim_{}", dimension), .coordinates = std::vector<double>(extent)};
+  std::iota(axis.coordinates.begin(), axis.coordinates.end(), 0);
+  return std::make_shared<const Axis>(std::move(axis));
+}
+
+}  // namespace
+
+bool Tables::continue_from(const reader::Catalogue& catalogue, std::int64_t iteration) {
+  bool cuts = false;
+  for (const ReportColumn& found : catalogue.columns) {
+    if (catalogue.foreign.contains(found.key)) continue;
+    Column& column = make_column(found.key, found.shape, found.axes, found.dtype, found.constant);
+    Table& table = *column.table;
+    const std::vector<std::int64_t>& iterations = catalogue.iterations.at(table.path);
+    table.stored_rows = column.stored_rows = iterations.size();
+    table.rows = std::ranges::upper_bound(iterations, iteration) - iterations.begin();
+    cuts |= table.rows < iterations.size();
+    column.stored = column.shape;
+    for (const std::string& name : column.axes) table.scales.at(name).stored = table.scales.at(name).scale.size();
+  }
+  // The cut is a change of its own, so that the rows that grow back start out absent.
+  for (auto& [path, table] : tables_) drain(table);
+  return cuts;
+}
+
+Tables::Column& Tables::make_column(const std::string& key, const Shape& shape, const Axes& named, DType dtype,
+                                    bool constant) {
+  const bool array = named.empty() && shape.rank() > 0;
+  const std::string table_path = array ? std::string{report_format::arrays} + key : key.substr(0, key.find('/'));
+  Table& table = tables_.try_emplace(table_path, Table{table_path}).first->second;
+  Column column{&table,
+                array ? table_path + std::string{report_format::array_leaf} : key,
+                stored_type(dtype, array, !named.empty()),
+                constant && !array,
+                {}};
+  for (std::size_t dimension = 0; dimension < shape.rank(); ++dimension) {
+    const std::shared_ptr<const Axis> axis = array ? counting_axis(dimension, shape[dimension]) : named[dimension];
+    const bool has_labels = !array && axis->coordinates.empty();
+    Scale& scale = table.scales.try_emplace(axis->name, StoredScale{Scale{has_labels}}).first->second.scale;
+    if (scale.has_labels() == has_labels) scale.place(axis);
+    column.axes.push_back(axis->name);
+    column.shape.push_back(scale.size());
+  }
+  return *table.columns.emplace_back(&columns_.emplace(key, std::move(column)).first->second);
+}
+
+hsize_t Tables::row_for(Table& table, std::int64_t iteration) {
+  if (table.last_iteration != iteration) {
+    table.last_iteration = iteration;
+    table.new_iterations.push_back(iteration);
+    ++table.rows;
+  }
+  return table.rows - 1;
+}
+
+void Tables::add(const Row& row) {
+  static const std::string epoch = "main/epoch";
+  static const std::string elapsed_time = "main/elapsed_time";
+  const Progress& progress = row.progress;
+  std::exception_ptr first_error;
+  bool is_step = false;
+  for (const auto& [key, value, options] : row.observation) {
+    try {
+      add(key, value, options.constant, progress.iteration);
+    } catch (...) {
+      if (!first_error) first_error = std::current_exception();
+    }
+    is_step |= !options.constant && (progress.iteration > 0 || key.starts_with("main/"));
+  }
+  if (is_step && progress.epoch_size > 0) add(epoch, progress.epoch(), false, progress.iteration);
+  if (is_step) add(elapsed_time, progress.elapsed_time, false, progress.iteration);
+  if (first_error) std::rethrow_exception(first_error);
+}
+
+void Tables::add(const std::string& key, const Value& value, bool constant, std::int64_t iteration) {
+  const std::vector<double> values = value.to_host();
+  const Axes& axes = value.axes();
+  const auto known = columns_.find(key);
+  Column& column =
+      known != columns_.end() ? known->second : make_column(key, value.shape(), axes, value.dtype(), constant);
+  Table& table = *column.table;
+
+  Extents shape(value.shape().begin(), value.shape().end());
+  std::vector<const std::vector<std::size_t>*> places;
+  bool fits = is_array(column.path)
+                  ? axes.empty() && shape == column.shape
+                  : shape.size() == column.axes.size() && axes.size() == shape.size() && constant == column.constant;
+  for (std::size_t dimension = 0; fits && dimension < axes.size(); ++dimension) {
+    const Axis& axis = *axes[dimension];
+    Scale& scale = table.scales.at(column.axes[dimension]).scale;
+    fits = axis.name == column.axes[dimension] && (scale.has_labels() ? axis.coordinates.empty() : axis.labels.empty());
+    if (fits) places.push_back(&scale.place(axes[dimension]));
+    shape[dimension] = scale.size();
+  }
+  if (!fits) {
+    throw ArgumentError{fmt::format(
+        "Reporting {}: the report holds values of another shape under this key. Choose another key.", in_quotes(key))};
+  }
+  if (shape != column.shape) widen(column, shape);
+
+  const hsize_t width = product(shape);
+  const hsize_t row = column.constant ? 0 : row_for(table, iteration);
+  if (column.cells.empty()) column.first_row = row;
+  const std::size_t before = column.cells.size();
+  column.cells.resize((row - column.first_row + 1) * width, report_format::absent);
+  waiting_bytes_ += (column.cells.size() - before) * sizeof(double);
+  column.changed = true;
+  double* const cells = column.cells.data() + (row - column.first_row) * width;
+  const double* next = values.data();
+  if (places.empty()) {
+    std::ranges::copy(values, cells);
+  } else {
+    scatter(next, places, shape, cells, 0);
+  }
+}
+
+void Tables::widen(Column& column, const Extents& shape) {
+  std::vector<std::vector<std::size_t>> unmoved;
+  std::vector<const std::vector<std::size_t>*> places;
+  for (const hsize_t extent : column.shape) {
+    std::vector<std::size_t>& same = unmoved.emplace_back(extent);
+    std::iota(same.begin(), same.end(), 0);
+  }
+  places.reserve(unmoved.size());
+  for (const std::vector<std::size_t>& same : unmoved) places.push_back(&same);
+
+  const std::size_t rows = column.cells.empty() ? 0 : column.cells.size() / product(column.shape);
+  std::vector<double> wider(rows * product(shape), report_format::absent);
+  const double* next = column.cells.data();
+  for (std::size_t row = 0; row < rows; ++row) scatter(next, places, shape, wider.data(), row);
+  column.cells = std::move(wider);
+  column.shape = shape;
+}
+
+void Tables::drain_into(Batch& batch) {
+  for (auto& [path, table] : tables_) drain(table);
+  std::ranges::move(std::exchange(changes_, {}), std::back_inserter(batch.changes));
+  waiting_bytes_ = 0;
+}
+
+void Tables::drain(Table& table) {
+  const auto extend = [&](std::string_view name, std::optional<DType> dtype, bool exists, hsize_t size, auto added) {
+    const NewDataset form{Role::scale, dtype, {dtype == DType::int64 ? numbers_in_chunk : labels_in_chunk}};
+    const hdf5::Region region{{size - added.size()}, {added.size()}};
+    changes_.push_back({fmt::format("{}/{}", table.path, name),
+                        exists ? std::nullopt : std::optional{form},
+                        {size},
+                        region,
+                        std::move(added)});
+  };
+  if (table.stored_rows != table.rows) {
+    extend(report_format::row_axis, DType::int64, table.stored_rows.has_value(), table.rows,
+           std::exchange(table.new_iterations, {}));
+    table.stored_rows = table.rows;
+  }
+  for (auto& [name, axis] : table.scales) {
+    if (axis.stored == axis.scale.size()) continue;
+    const auto first_new = static_cast<std::ptrdiff_t>(axis.stored.value_or(0));
+    const auto added = [&]<class T>(const std::vector<T>& all) {
+      return std::vector<T>(all.begin() + first_new, all.end());
+    };
+    if (axis.scale.has_labels()) {
+      extend(name, std::nullopt, axis.stored.has_value(), axis.scale.size(), added(axis.scale.all().labels));
+    } else {
+      extend(name, DType::float64, axis.stored.has_value(), axis.scale.size(), added(axis.scale.all().coordinates));
+    }
+    axis.stored = axis.scale.size();
+  }
+  for (Column* column : table.columns) drain(*column);
+}
+
+void Tables::drain(Column& column) {
+  const Table& table = *column.table;
+  Extents row;
+  for (const std::string& name : column.axes) row.push_back(table.scales.at(name).scale.size());
+  if (column.stored == row && (column.constant || column.stored_rows == table.rows) && !column.changed) return;
+
+  Change change{column.path, std::nullopt, column.constant ? row : prepend(table.rows, row)};
+  if (!column.stored) {
+    NewDataset& form = change.create.emplace(column_form(column.dtype, row, is_array(column.path)));
+    if (column.constant) {
+      form.chunk.erase(form.chunk.begin());
+    } else {
+      form.scales.push_back(fmt::format("{}/{}", table.path, report_format::row_axis));
+    }
+    for (const std::string& name : column.axes) form.scales.push_back(table.path + "/" + name);
+  }
+  if (column.changed && !column.cells.empty()) {
+    change.region = {Extents(row.size()), column.shape};
+    if (!column.constant)
+      change.region = {prepend(column.first_row, change.region.start),
+                       prepend(column.cells.size() / product(column.shape), column.shape)};
+    if (column.dtype == DType::int64 && !is_array(column.path)) {
+      auto& counts = change.cells.emplace<std::vector<std::int64_t>>(column.cells.size());
+      std::ranges::transform(column.cells, counts.begin(), [](double cell) {
+        return std::abs(cell) < 0x1p63 ? static_cast<std::int64_t>(cell) : report_format::absent_count;
+      });
+    } else {
+      change.cells = column.cells;
+    }
+  }
+  changes_.push_back(std::move(change));
+  column.stored = std::move(row);
+  column.stored_rows = table.rows;
+  column.changed = false;
+  if (!column.constant) column.cells.clear();
+}
+
+}  // namespace spotter::report

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <spotter/training/reporter.hpp>
+#include <unordered_map>
+
+#include "hdf5/change.hpp"
+#include "hdf5/scale.hpp"
+#include "reader/catalogue.hpp"
+
+namespace spotter::report {
+
+/// The layout of a report and the rows that it does not hold yet. It turns rows into changes, and touches no file.
+class Tables {
+ public:
+  /// Continues an existing report, without its rows after `iteration`. Returns whether there are any.
+  bool continue_from(const reader::Catalogue& catalogue, std::int64_t iteration);
+
+  /// Waits for the values. If one throws or does not fit its key, the others are still added.
+  void add(const Row& row);
+
+  /// About the memory that waits for the next batch.
+  [[nodiscard]] std::size_t waiting_bytes() const { return waiting_bytes_; }
+
+  /// Appends the changes since the last call.
+  void drain_into(Batch& batch);
+
+ private:
+  struct Table;
+
+  struct Column {
+    Table* table;
+    std::string path;
+    DType dtype;
+    bool constant;
+    /// Of its table's scales, by name.
+    std::vector<std::string> axes;
+    /// Of one row, when it was last drained. Absent until the dataset exists.
+    std::optional<hdf5::Extents> stored{};
+    hsize_t stored_rows = 0;
+    /// The rows that wait, from `first_row`, each of this shape. A constant keeps its one row.
+    hdf5::Extents shape{};
+    hsize_t first_row = 0;
+    std::vector<double> cells{};
+    bool changed = false;
+  };
+
+  struct StoredScale {
+    Scale scale;
+    std::optional<std::size_t> stored{};
+  };
+
+  struct Table {
+    std::string path;
+    std::optional<hsize_t> stored_rows{};
+    hsize_t rows = 0;
+    std::optional<std::int64_t> last_iteration{};
+    std::vector<std::int64_t> new_iterations{};
+    std::map<std::string, StoredScale, std::less<>> scales{};
+    std::vector<Column*> columns{};
+  };
+
+  void add(const std::string& key, const Value& value, bool constant, std::int64_t iteration);
+  Column& make_column(const std::string& key, const Shape& shape, const Axes& axes, DType dtype, bool constant);
+  static hsize_t row_for(Table& table, std::int64_t iteration);
+  static void widen(Column& column, const hdf5::Extents& shape);
+  void drain(Table& table);
+  void drain(Column& column);
+
+  std::map<std::string, Table> tables_;
+  std::unordered_map<std::string, Column> columns_;
+  std::vector<Change> changes_;
+  std::size_t waiting_bytes_ = 0;
+};
+
+}  // namespace spotter::report

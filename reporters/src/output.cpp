@@ -1,0 +1,72 @@
+#include "output.hpp"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <spotter/runtime/error.hpp>
+
+#include "support/text.hpp"
+
+namespace spotter {
+namespace {
+
+namespace fs = std::filesystem;
+
+OpenFile take_lock(const fs::path& path, const fs::path& guarded) {
+  create_folder_of(path);
+  while (true) {
+    OpenFile file{path, O_RDWR | O_CREAT};
+    // Any other failure means a file system without locks, where the run goes on unguarded.
+    if (flock(file.descriptor(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+      throw FileError{
+          fmt::format("Another run is writing {}. Stop it, or choose another place.", in_quotes(guarded.string()))};
+    }
+    // A writer that was just leaving has removed the file that we locked.
+    if (struct stat status{}; fstat(file.descriptor(), &status) != 0 || status.st_nlink > 0) return file;
+  }
+}
+
+}  // namespace
+
+WriterLock::WriterLock(const fs::path& file) : path_{file.string() + ".lock"}, file_{take_lock(path_, file)} {}
+
+WriterLock::~WriterLock() { ::unlink(path_.c_str()); }
+
+bool holds_earlier_output(const fs::path& file, const RunDescription& run, bool overwrite) {
+  std::error_code missing;
+  const fs::file_status status = fs::status(file, missing);
+  if (missing) return false;
+  if (!fs::is_regular_file(status)) {
+    throw FileError{fmt::format("Cannot write {}: it is a folder or a device. Name a file.", in_quotes(file.string()))};
+  }
+  if (fs::is_empty(file, missing)) return false;
+  if (run.resuming || overwrite) return true;
+  throw FileError{
+      fmt::format("{} is from an earlier run. Choose another place, resume that run, or ask to overwrite it.",
+                  in_quotes(file.string()))};
+}
+
+void keep_previous(const fs::path& file) {
+  fs::path previous = file;
+  previous.replace_extension(".previous" + file.extension().string());
+  replace_file(previous, [&](const fs::path& name) {
+    ::unlink(name.c_str());
+    if (::link(file.c_str(), name.c_str()) != 0) copy_whole(file, name);
+  });
+  // Renaming one name of a file onto another does nothing, as after a crash at this point.
+  ::unlink((previous.string() + ".tmp").c_str());
+  fmt::print(stderr, "spotter: kept the earlier {} as {}.\n", printable(file.filename().string()),
+             in_quotes(previous.string()));
+}
+
+void copy_whole(const fs::path& from, const fs::path& to) {
+  std::error_code cause;
+  if (fs::copy_file(from, to, cause)) return;
+  throw FileError{
+      fmt::format("Cannot copy {} to {}: {}.", in_quotes(from.string()), in_quotes(to.string()), cause.message())};
+}
+
+}  // namespace spotter

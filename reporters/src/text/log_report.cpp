@@ -1,0 +1,100 @@
+#include <fcntl.h>
+
+#include <cmath>
+#include <fstream>
+#include <nlohmann/json.hpp>
+#include <spotter/reporters/log_report.hpp>
+
+#include "output.hpp"
+#include "window.hpp"
+
+namespace spotter {
+namespace {
+
+/// Drops the lines after `iteration`, and a last one that a crash cut short.
+void cut_log(const std::filesystem::path& path, std::int64_t iteration) {
+  std::ifstream file{path};
+  if (!file) fail_on_file("read", path);
+  std::string kept;
+  bool cuts = false;
+  for (std::string line; !cuts && std::getline(file, line);) {
+    const nlohmann::json parsed = nlohmann::json::parse(line, nullptr, false);
+    cuts = file.eof() || (parsed.contains("iteration") && parsed["iteration"] > iteration);
+    if (!cuts || (parsed.contains("iteration") && parsed["iteration"] <= iteration)) kept += line + '\n';
+  }
+  if (!cuts) return;
+  keep_previous(path);
+  replace_file(path, kept);
+}
+
+}  // namespace
+
+struct LogReport::Impl {
+  void append(std::optional<Window::Line> line) {
+    if (!line) return;
+    if (options.postprocess) options.postprocess(line->means);
+    nlohmann::ordered_json object{{"iteration", line->progress.iteration}};
+    if (line->progress.epoch_size > 0) object["epoch"] = line->progress.epoch();
+    object["elapsed_time"] = line->progress.elapsed_time;
+    // JSON has no such numbers, and null would not tell them apart.
+    for (const auto& [key, mean] : line->means) {
+      object.emplace(key, std::isfinite(mean) ? nlohmann::ordered_json(mean)
+                          : std::isnan(mean)  ? "NaN"
+                          : mean > 0          ? "Infinity"
+                                              : "-Infinity");
+    }
+    file->append(object.dump() + '\n');
+    last_line = line->progress.iteration;
+  }
+
+  std::filesystem::path path;
+  LogOptions options;
+  Window window{options.window, options.keys};
+  std::unique_ptr<WriterLock> lock{};
+  std::optional<OpenFile> file{};
+  /// The iteration of the last whole window. A resume cuts the file to there, and so drops a partial one.
+  std::int64_t last_line = -1;
+  bool restored = false;
+};
+
+LogReport::LogReport(std::filesystem::path path, LogOptions options)
+    : impl_{std::make_unique<Impl>(Impl{std::move(path), std::move(options)})} {}
+LogReport::LogReport(LogReport&&) noexcept = default;
+LogReport::~LogReport() = default;
+
+void LogReport::open(const RunDescription& run) {
+  impl_->window.open(run);
+  const std::filesystem::path path = follow_links(impl_->path);
+  auto lock = std::make_unique<WriterLock>(path);
+  if (!impl_->restored || run.start.iteration == 0)
+    impl_->last_line = run.start.iteration > 0 ? run.start.iteration : -1;
+  if (holds_earlier_output(path, run, impl_->options.overwrite)) {
+    if (impl_->last_line >= 0) {
+      cut_log(path, impl_->last_line);
+    } else {
+      keep_previous(path);
+      replace_file(path, "");
+    }
+  }
+  impl_->file.emplace(path, O_WRONLY | O_CREAT | O_APPEND);
+  impl_->lock = std::move(lock);
+}
+
+void LogReport::write(const Row& row) { impl_->append(impl_->window.add(row)); }
+
+void LogReport::commit() { impl_->file->sync(); }
+
+void LogReport::close() {
+  const std::unique_ptr<WriterLock> lock = std::move(impl_->lock);
+  impl_->append(impl_->window.finish());
+  commit();
+  impl_->file.reset();
+}
+
+void LogReport::serialize(Serializer& fields) {
+  impl_->window.serialize(fields);
+  fields("last_line", impl_->last_line);
+  impl_->restored |= fields.loading();
+}
+
+}  // namespace spotter
