@@ -10,6 +10,7 @@
 #include <spotter/runtime/error.hpp>
 #include <spotter/runtime/version.hpp>
 
+#include "commands.hpp"
 #include "support/text.hpp"
 
 namespace spotter::cli {
@@ -28,10 +29,41 @@ std::pair<CLI::App&, Options&> add_command(CLI::App& app, const std::string& nam
   return {*command, *options};
 }
 
+void add_commands(CLI::App& app) {
+  {
+    auto [command, flags] = add_command(app, "show", "Summarise a report in the terminal", show);
+    command.add_option("REPORT", flags.report, "An HDF5 report")->required();
+    command.add_flag("--follow", flags.follow, "Show it again whenever it changes, until Ctrl-C");
+  }
+  {
+    auto [command, flags] = add_command(app, "html", "Write reports as one page that needs no network", html);
+    command.add_option("REPORT", flags.reports, "HDF5 reports, at most 16")->required()->expected(1, 16);
+    command.add_option("-o,--output", flags.output, "The page to write")->required();
+  }
+  {
+    auto [command, flags] = add_command(app, "export", "Print a report's cells, one in each row", export_rows);
+    command.add_option("REPORT", flags.report, "An HDF5 report")->required();
+    command.add_option("--format", flags.format)->check(CLI::IsMember({"csv", "json"}))->capture_default_str();
+    command.add_option("--keys", flags.keys, "A shell pattern such as 'main/*'; may be repeated")
+        ->allow_extra_args(false);
+  }
+  {
+    auto [command, flags] = add_command(app, "stats", "Print exact statistics of each tensor in a file", stats);
+    command.add_option("FILE", flags.file, "A .safetensors or .npy file")->required();
+    command.add_option("--device", flags.device, "auto, cpu, cuda or cuda:N")->capture_default_str();
+    command.add_option("--threads", flags.threads, "CPU threads; 0 is all cores")->check(CLI::Range(0, 4096));
+    command.add_option("--percentiles", flags.percentiles, "Such as 1,50,99")->delimiter(',')->allow_extra_args(false);
+    command.add_option("--repeat", flags.repeat, "Compute N times, and print the best time")
+        ->check(CLI::Range(1, 1000000));
+    command.add_flag("--json", flags.json, "Print JSON at full precision");
+  }
+}
+
 int run(int argc, char** argv) {
   CLI::App app{"Looks at training reports and at tensors.", "spotter"};
   app.set_version_flag("--version", fmt::format("spotter {}", version()));
   app.require_subcommand(0, 1);
+  add_commands(app);
 
   try {
     app.parse(argc, argv);

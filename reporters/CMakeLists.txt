@@ -1,5 +1,6 @@
 target_include_directories(spotter PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> PRIVATE src)
-target_link_libraries(spotter PRIVATE nlohmann_json::nlohmann_json)
+target_link_libraries(spotter PRIVATE nlohmann_json::nlohmann_json PNG::PNG)
+target_include_directories(spotter SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 target_sources(spotter PRIVATE
   src/output.cpp
   src/window.cpp
@@ -10,7 +11,13 @@ target_sources(spotter PRIVATE
   src/reader/catalogue.cpp
   src/reader/published.cpp
   src/reader/report_reader.cpp
+  src/tensorboard/events.cpp
+  src/tensorboard/tensorboard_reporter.cpp
   src/text/log_report.cpp
   src/text/print_report.cpp
   src/text/progress_bar.cpp
+  src/visual/chart.cpp
+  src/visual/images.cpp
+  src/visual/plot_report.cpp
+  src/visual/statistics_plot.cpp
 )

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <spotter/extensions/fail_on_non_number.hpp>
 
-#include "patterns.hpp"
+#include "support/patterns.hpp"
 #include "support/text.hpp"
 
 namespace spotter {

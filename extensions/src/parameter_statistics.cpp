@@ -7,7 +7,7 @@
 #include <spotter/statistics/engine.hpp>
 #include <utility>
 
-#include "patterns.hpp"
+#include "support/patterns.hpp"
 #include "support/text.hpp"
 
 namespace spotter {

@@ -1,26 +1,25 @@
-"""What every Python test shares: where the programs are, and the `cuda` marker."""
+"""What every Python test shares: a sample run, and the `cuda` marker."""
 
 import functools
 import os
-import subprocess
-from pathlib import Path
 
 import pytest
-
-BIN = Path(os.environ.get("SPOTTER_BIN", Path(__file__).parents[2] / "build" / "bin")).resolve()
+from helpers import attempt, run
 
 
 @pytest.fixture(scope="session")
-def bin_dir():
-    """The folder of the built programs: SPOTTER_BIN, or build/bin."""
-    assert BIN.is_dir(), f"{BIN} does not exist. Build the project, or set SPOTTER_BIN."
-    return BIN
+def sample(tmp_path_factory):
+    """The folder of a run with every reporter, which stopped at 1,700 steps, resumed at 1,000 and ended at 3,000."""
+    folder = tmp_path_factory.mktemp("sample")
+    run("every_reporter", folder, 1700)
+    run("every_reporter", folder, 3000)
+    return folder
 
 
 @functools.cache
 def why_no_cuda():
     """The library's own reason, or None if it can use a GPU."""
-    probe = subprocess.run([BIN / "test_runtime", "--cuda", "--help"], capture_output=True, text=True)
+    probe = attempt("test_runtime", "--cuda", "--help")
     return probe.stdout.strip() if probe.returncode != 0 else None
 
 

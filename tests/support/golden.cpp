@@ -12,6 +12,15 @@ nlohmann::json golden(const std::string& file) {
   return nlohmann::json::parse(read_file(folder / file));
 }
 
+const nlohmann::json& expected(const nlohmann::json& recorded, const std::string& field) {
+  return recorded.contains("corrected") && recorded["corrected"].contains(field) ? recorded["corrected"][field]
+                                                                                 : recorded.at(field);
+}
+
+Interval interval(const nlohmann::json& recorded) {
+  return recorded.at("unit") == "epoch" ? epochs(recorded.at("period")) : iterations(recorded.at("period"));
+}
+
 double number(const nlohmann::json& recorded) {
   return recorded.is_string() ? std::stod(recorded.get<std::string>()) : recorded.get<double>();
 }

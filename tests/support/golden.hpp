@@ -3,6 +3,7 @@
 // Recorded runs of Chainer and NumPy. Tag a case that reads one [golden].
 
 #include <nlohmann/json.hpp>
+#include <spotter/training/progress.hpp>
 #include <string>
 #include <vector>
 
@@ -10,6 +11,12 @@ namespace spotter::test {
 
 /// A recording, such as "order.json", from SPOTTER_GOLDEN_DIR if that is set and otherwise from tests/data/golden.
 nlohmann::json golden(const std::string& file);
+
+/// A field as Spotter should give it: the corrected one, where Chainer's shows a defect.
+const nlohmann::json& expected(const nlohmann::json& recorded, const std::string& field);
+
+/// From the fields "period" and "unit".
+Interval interval(const nlohmann::json& recorded);
 
 /// A recorded number, which is a string if it is not finite.
 double number(const nlohmann::json& recorded);

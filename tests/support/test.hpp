@@ -32,6 +32,13 @@ inline auto says(const std::string& part) {
 /// A total that the CUDA runtime keeps, such as "launches". Only a simulator has any.
 std::optional<std::int64_t> cuda_counter(const char* name);
 
+/// Says that the test case is skipped if there are none.
+inline bool has_cuda_counters() {
+  if (cuda_counter("launches")) return true;
+  WARN("Skipped: this CUDA runtime keeps no counters.");
+  return false;
+}
+
 /// A new, empty folder, removed with its contents at the end of the scope.
 class ScratchFolder {
  public:

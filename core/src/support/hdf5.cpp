@@ -26,7 +26,10 @@ std::atomic<bool> close_failed = false;
 
 void close_library() {
   const std::lock_guard lock{hdf5_mutex()};
-  if (!close_failed) H5close();
+  if (close_failed) return;
+  // After reading a damaged file, HDF5 would complain here of memory that it has lost track of.
+  H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
+  H5close();
 }
 
 // After a failed close, such as on a full disk, HDF5 1.10 crashes in its own exit handler. Ours stands in for it, so

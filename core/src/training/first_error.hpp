@@ -1,7 +1,10 @@
 #pragma once
 
 #include <cstdio>
+#include <cstring>
 #include <exception>
+#include <spotter/runtime/error.hpp>
+#include <string>
 #include <utility>
 
 namespace spotter::detail {
@@ -17,13 +20,28 @@ inline void print_error(const char* when, std::exception_ptr error) {
   }
 }
 
-/// For work that must all be tried. It keeps the first exception and prints the others.
+/// Whether both are errors of files that end alike, as when a full disk stops every writer.
+inline bool has_same_cause(std::exception_ptr a, std::exception_ptr b) {
+  const auto cause_of = [](std::exception_ptr error) -> std::string {
+    try {
+      std::rethrow_exception(error);
+    } catch (const FileError& known) {
+      const char* const last_colon = std::strrchr(known.what(), ':');
+      return last_colon != nullptr ? last_colon : "";
+    } catch (...) {
+      return {};
+    }
+  };
+  return !cause_of(a).empty() && cause_of(a) == cause_of(b);
+}
+
+/// For work that must all be tried. It keeps the first exception and prints others that are news.
 class FirstError {
  public:
   void add(std::exception_ptr error) {
     if (!first_) {
       first_ = std::move(error);
-    } else if (error && error != first_) {
+    } else if (error && error != first_ && !has_same_cause(error, first_)) {
       print_error("a further error while ending the run", error);
     }
   }

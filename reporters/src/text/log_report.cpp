@@ -1,11 +1,10 @@
 #include <fcntl.h>
 
-#include <cmath>
 #include <fstream>
-#include <nlohmann/json.hpp>
 #include <spotter/reporters/log_report.hpp>
 
 #include "output.hpp"
+#include "support/json.hpp"
 #include "window.hpp"
 
 namespace spotter {
@@ -18,7 +17,7 @@ void cut_log(const std::filesystem::path& path, std::int64_t iteration) {
   std::string kept;
   bool cuts = false;
   for (std::string line; !cuts && std::getline(file, line);) {
-    const nlohmann::json parsed = nlohmann::json::parse(line, nullptr, false);
+    const Json parsed = Json::parse(line, nullptr, false);
     cuts = file.eof() || (parsed.contains("iteration") && parsed["iteration"] > iteration);
     if (!cuts || (parsed.contains("iteration") && parsed["iteration"] <= iteration)) kept += line + '\n';
   }
@@ -33,17 +32,11 @@ struct LogReport::Impl {
   void append(std::optional<Window::Line> line) {
     if (!line) return;
     if (options.postprocess) options.postprocess(line->means);
-    nlohmann::ordered_json object{{"iteration", line->progress.iteration}};
+    Json object{{"iteration", line->progress.iteration}};
     if (line->progress.epoch_size > 0) object["epoch"] = line->progress.epoch();
     object["elapsed_time"] = line->progress.elapsed_time;
-    // JSON has no such numbers, and null would not tell them apart.
-    for (const auto& [key, mean] : line->means) {
-      object.emplace(key, std::isfinite(mean) ? nlohmann::ordered_json(mean)
-                          : std::isnan(mean)  ? "NaN"
-                          : mean > 0          ? "Infinity"
-                                              : "-Infinity");
-    }
-    file->append(object.dump() + '\n');
+    for (const auto& [key, mean] : line->means) object.emplace(key, json_number(mean));
+    file->append(to_text(object) + '\n');
     last_line = line->progress.iteration;
   }
 

@@ -21,12 +21,8 @@ Tensor normal(std::int64_t size, const Stream& stream) {
   return Tensor::from(values, {size}, stream);
 }
 
-/// The growth of each of the runtime's counters over a warm call, or nothing if it keeps none.
+/// The growth of each of the runtime's counters over a warm call.
 std::map<std::string, double> cost_of(const std::vector<TensorView>& tensors) {
-  if (!test::cuda_counter("launches")) {
-    WARN("Skipped: this CUDA runtime keeps no counters.");
-    return {};
-  }
   StatisticsEngine engine;
   engine.compute(tensors)[Statistic::mean].wait();
   std::map<std::string, double> cost;
@@ -48,9 +44,9 @@ std::map<std::string, double> cost_of(const std::vector<TensorView>& tensors) {
 }  // namespace
 
 TEST_CASE("a large tensor is read about once, with no wait and no allocation", "[cuda]") {
+  if (!test::has_cuda_counters()) return;
   constexpr int size = 4 << 20;
   std::map<std::string, double> cost = cost_of({normal(size, test::device())});
-  if (cost.empty()) return;
   const double traffic = (32 * cost["global_load_sectors"] + cost["global_bytes_written"]) / (4.0 * size);
   const double instructions = 32 * cost["warp_instructions"] / size;
   std::cout << "traffic " << traffic << " x the input, " << instructions << " instructions an element, "
@@ -65,10 +61,10 @@ TEST_CASE("a large tensor is read about once, with no wait and no allocation", "
 }
 
 TEST_CASE("the launches do not depend on the number of tensors", "[cuda]") {
+  if (!test::has_cuda_counters()) return;
   const Tensor large = normal(50'000, test::device());
   std::vector<TensorView> tensors(10, large);
   std::map<std::string, double> few = cost_of(tensors);
-  if (few.empty()) return;
   tensors.resize(1000, large.rows(0, 20));
   CHECK(few["launches"] <= 12);
   CHECK(cost_of(tensors)["launches"] == few["launches"]);

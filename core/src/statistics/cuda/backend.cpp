@@ -109,7 +109,7 @@ class Plan final : public DevicePlan {
     const std::int64_t size = job.input.size;
     const bool keeps = job.method == Method::brackets;
     job.search = search_count_++;
-    job.kept_capacity = keeps ? static_cast<int>(std::min<std::int64_t>(size, tile_size) / 32 * kept_share) : 0;
+    job.kept_capacity = keeps ? static_cast<int>(std::min<std::int64_t>(size, tile_size) / 32 * kept_share) : 1;
     job.kept_offset = scratch_.take(tiles * job.kept_capacity * element_bytes);
     job.gathered_capacity = std::max(size / 32 * (keeps ? gathered_share : gathered_share + kept_share),
                                      gathered_allowance / element_bytes);

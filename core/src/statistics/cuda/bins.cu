@@ -20,7 +20,7 @@ __global__ void __launch_bounds__(block_threads) bins_kernel(const __grid_consta
   visit_real(job.input.dtype, [&]<class T>(T) {
     for (std::int64_t position = tile.start + threadIdx.x; position < tile.start + tile.size;
          position += block_threads) {
-      const T x = load<T>(tile.elements, job.input.dtype, tile.layout ? tile.layout->offset(position) : position);
+      const T x = load<T>(tile.elements, job.input.dtype, offset_in(tile.layout, position));
       if (!is_finite(x)) continue;
       if (layout.bins > 0) atomicAdd(&counts[bins.index(x)], 1);
       if (layout.has_exponents && x != 0) atomicAdd(&counts[layout.bins + exponent_class(x)], 1);

@@ -12,12 +12,13 @@ __device__ void gather_tile(const Work& work, const Job& job, const std::uint32_
   const Tile source = kept <= job.kept_capacity ? Tile{kept_by<Stored>(work, job, blockIdx.x), nullptr, 0, kept}
                                                 : Tile::of(job, blockIdx.x);
 
-  source.for_each<Stored>([&](Stored element) {
-    const Real<Stored> x = to_real(element);
-    const int slot = find(x).slot;
-    if ((marked[slot / 32] >> slot % 32 & 1) != 0 && is_finite(x))
-      gathered[atomicAdd(&search.cursors[slot], 1)] = element;
-  });
+  const auto visit = [&](const auto& pack) {
+    for (const Stored element : pack.elements) {
+      const unsigned slot = find(to_real(element)).slot;
+      if ((marked[slot / 32] >> slot % 32 & 1) != 0) gathered[atomicAdd(&search.cursors[slot], 1)] = element;
+    }
+  };
+  source.for_each<Stored>(visit, [](Real<Stored>) {});
 }
 
 __global__ void __launch_bounds__(block_threads) gather_kernel(const __grid_constant__ Work work) {

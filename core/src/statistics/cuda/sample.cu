@@ -45,7 +45,7 @@ class Sample {
   __device__ T operator[](int index) const {
     if (index >= size_) return infinity<T>;
     const std::int64_t position = size_ == input_.size ? index : strata_.position(index);
-    const T value = load<T>(input_.data, input_.dtype, input_.layout.offset(position));
+    const T value = load<T>(input_.data, input_.dtype, offset_in(layout_of(input_), position));
     return is_finite(value) ? value : infinity<T>;
   }
 

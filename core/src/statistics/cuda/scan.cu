@@ -10,7 +10,7 @@ using Reduce = cub::BlockReduce<TileSummary, block_threads>;
 struct Shared {
   /// One atomic increment a value: since Ampere, lanes that increment the same counter do so together.
   unsigned counts[slots];
-  int kept;
+  unsigned kept;
   double scale;
   Reduce::TempStorage reduce;
 };
@@ -44,31 +44,38 @@ __device__ TileSummary scan_tile(const Work& work, const Job& job, double shift,
   using T = Real<Stored>;
   const bool searches = has_search(job);
   const bool moments = work.moments;
-  const int capacity = job.kept_capacity;
+  const unsigned last_place = job.kept_capacity - 1;
   Stored* const kept = kept_by<Stored>(work, job, blockIdx.x);
   const SlotFinder<T> find{searches ? &work.searches[job.search] : nullptr};
 
   TileSummary own{.scale = 1};
   T least = infinity<T>;
   T greatest = -infinity<T>;
-  Tile::of(job, blockIdx.x).for_each<Stored>([&](Stored element) {
-    const T x = to_real(element);
-    if (!is_finite(x)) {
-      own.nans += x != x ? 1 : 0;
-      own.posinfs += x > 0 ? 1 : 0;
-      own.neginfs += x < 0 ? 1 : 0;
-      return;
+  const auto visit = [&](const auto& pack) {
+    T nearest_zero = infinity<T>;
+    for (const Stored element : pack.elements) {
+      least = fmin(least, to_real(element));
+      greatest = fmax(greatest, to_real(element));
+      nearest_zero = fmin(nearest_zero, fabs(to_real(element)));
     }
-    least = fmin(least, x);
-    greatest = fmax(greatest, x);
-    own.zeros += x == 0 ? 1 : 0;
-    if (moments) add_moments(own, x, shift);
+    if (nearest_zero == 0) {
+      for (const Stored element : pack.elements) own.zeros += to_real(element) == 0 ? 1 : 0;
+    }
+    if (moments) {
+      for (const Stored element : pack.elements) add_moments(own, to_real(element), shift);
+    }
     if (!searches) return;
-    const auto [slot, is_step] = find(x);
-    atomicAdd(&shared.counts[slot], 1);
-    if (!is_step) return;
-    const int place = atomicAdd(&shared.kept, 1);
-    if (place < capacity) kept[place] = element;
+    for (const Stored element : pack.elements) {
+      const auto [slot, is_step] = find(to_real(element));
+      atomicAdd(&shared.counts[slot], 1);
+      // A tile that overflows is read again, so it does not matter what its last place holds.
+      if (is_step) kept[min(atomicAdd(&shared.kept, 1), last_place)] = element;
+    }
+  };
+  Tile::of(job, blockIdx.x).for_each<Stored>(visit, [&](T x) {
+    own.nans += x != x ? 1 : 0;
+    own.posinfs += x > 0 ? 1 : 0;
+    own.neginfs += x < 0 ? 1 : 0;
   });
   own.min = least;
   own.max = greatest;
@@ -82,9 +89,10 @@ __device__ void rescale(TileSummary& summary, const Job& job, double shift, Shar
   const double scale = shared.scale;
   if (scale == 1) return;
   TileSummary own{};
-  Tile::of(job, blockIdx.x).for_each<double>([&](double x) {
-    if (is_finite(x)) add_moments(own, x * scale, shift * scale);
-  });
+  const auto visit = [&](const auto& pack) {
+    for (const double x : pack.elements) add_moments(own, x * scale, shift * scale);
+  };
+  Tile::of(job, blockIdx.x).for_each<double>(visit, [](double) {});
   own = reduce(own, shared);
   summary.sum = own.sum;
   summary.squares = own.squares;

@@ -32,8 +32,7 @@ __device__ Count count_digit(const Source& source, DType dtype, Key<T> prefix, i
     const std::int64_t end = source.start + min(source.size, round + round_size);
 #pragma unroll 4
     for (std::int64_t position = source.start + round + threadIdx.x; position < end; position += block_threads) {
-      const T x =
-          load<T>(source.elements, dtype, source.layout != nullptr ? source.layout->offset(position) : position);
+      const T x = load<T>(source.elements, dtype, offset_in(source.layout, position));
       const Key<T> digit = (key_of(x) ^ prefix) >> shift;
       if (digit < block_threads && is_finite(x)) atomicAdd(&counts[digit], 1);
     }
@@ -69,7 +68,7 @@ __device__ T select_rank(const Source& source, DType dtype, Count rank) {
 template <class T>
 __device__ T find_rank(const Work& work, const Job& job, std::int64_t rank) {
   // The tensor itself serves where a bracket missed or a slot's values found no room.
-  Source source{job.input.data, job.input.layout.contiguous() ? nullptr : &job.input.layout, 0, job.input.size};
+  Source source{job.input.data, layout_of(job.input), 0, job.input.size};
   if (has_search(job)) {
     Search& search = work.searches[job.search];
     const int slot = slot_of_rank(search.counts, rank);

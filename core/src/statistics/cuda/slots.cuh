@@ -32,7 +32,7 @@ template <class T>
 class SlotFinder {
  public:
   struct Found {
-    int slot;
+    unsigned slot;
     bool is_step;
   };
 
@@ -47,19 +47,25 @@ class SlotFinder {
 
   __device__ Found operator()(T x) const {
     const bool upper_half = x >= quarters_[1];
-    int c = (upper_half ? 4 : 0) + (x >= (upper_half ? quarters_[2] : quarters_[0]) ? 2 : 0);
-    c += x >= table()[c + 1].lo ? 1 : 0;
-    const Bracket<T> bracket = table()[c];
-    const int step = min(saturate((x - bracket.origin) * bracket.density), steps - 1U);
-    const bool inside = x > bracket.lo && x < bracket.hi;
-    const int outside = x == bracket.lo ? at_lo : x == bracket.hi ? at_hi : in_gap;
-    return {c * slots_in_class + (inside ? 1 + step : outside), inside};
+    // The class is kept as an offset in bytes, which saves the shifts of an index.
+    constexpr unsigned width = sizeof(Bracket<T>);
+    unsigned offset = (upper_half ? 4 * width : 0) | (x >= (upper_half ? quarters_[2] : quarters_[0]) ? 2 * width : 0);
+    offset |= x >= at(offset + width).lo ? width : 0;
+    const Bracket<T> bracket = at(offset);
+    unsigned place = 1 + min(saturate((x - bracket.origin) * bracket.density), steps - 1U);
+    place = x < bracket.hi ? place : x == bracket.hi ? at_hi : in_gap;
+    place = x == bracket.lo ? at_lo : place;
+    return {offset * (slots_in_class / width) + place, place - 1 < steps};
   }
 
  private:
   __device__ static Bracket<T>* table() {
     __shared__ Bracket<T> brackets[classes];
     return brackets;
+  }
+
+  __device__ static const Bracket<T>& at(unsigned offset) {
+    return *reinterpret_cast<const Bracket<T>*>(reinterpret_cast<const std::byte*>(table()) + offset);
   }
 
   // A NaN comes only from a density of 0, and must then be step 0 like every other value of the bracket.

@@ -52,6 +52,33 @@ __device__ T load(const void* elements, DType dtype, std::int64_t offset) {
   });
 }
 
+/// Not inlined: its divisions would be most of a kernel's code, and only strided views come here.
+__device__ __noinline__ inline std::int64_t strided_offset(const Layout& layout, std::int64_t position) {
+  return layout.offset(position);
+}
+
+/// A null layout is contiguous.
+__device__ inline std::int64_t offset_in(const Layout* layout, std::int64_t position) {
+  return layout != nullptr ? strided_offset(*layout, position) : position;
+}
+
+__device__ inline const Layout* layout_of(const Input& input) {
+  return input.layout.contiguous() ? nullptr : &input.layout;
+}
+
+template <class Stored, int lanes>
+struct Pack {
+  Stored elements[lanes];
+
+  /// False too for the few finite values whose sum overflows.
+  [[nodiscard]] __device__ bool is_surely_finite() const {
+    if constexpr (std::is_integral_v<Stored>) return true;
+    Real<Stored> sum = to_real(elements[0]);
+    for (int lane = 1; lane < lanes; ++lane) sum += to_real(elements[lane]);
+    return is_finite(sum);
+  }
+};
+
 /// Elements for one block: from position `start` of a layout, or contiguous if that is null.
 struct Tile {
   const void* elements;
@@ -61,36 +88,46 @@ struct Tile {
 
   __device__ static Tile of(const Job& job, int tile) {
     const std::int64_t start = std::int64_t{tile - job.first_tile} * tile_size;
-    return {job.input.data, job.input.layout.contiguous() ? nullptr : &job.input.layout, start,
+    return {job.input.data, layout_of(job.input), start,
             static_cast<int>(min(job.input.size - start, std::int64_t{tile_size}))};
   }
 
-  /// Calls `visit(element)` for this thread's share, always the same ones in the same order.
-  template <class Stored, class Visit>
-  __device__ void for_each(Visit visit) const {
+  /// Calls `visit(pack)` with this thread's share of the finite elements, always the same ones in the same order, and
+  /// `skip(value)` with the others. Most packs are 16 bytes, so that a branch is paid once for several elements.
+  template <class Stored, class Visit, class Skip>
+  __device__ void for_each(Visit visit, Skip skip) const {
     constexpr int lanes = 16 / sizeof(Stored);
-    union Pack {
-      uint4 words;
-      Stored elements[lanes];
-    };
     const Stored* const first = static_cast<const Stored*>(elements) + start;
     const int misaligned = static_cast<int>(-reinterpret_cast<std::uintptr_t>(first) % 16 / sizeof(Stored));
     const int head = layout != nullptr ? size : min(misaligned, size);
     const int pack_count = (size - head) / lanes;
     const auto* const packs = reinterpret_cast<const uint4*>(first + head);
+    const auto visit_one = [&](Stored element) {
+      if (is_finite(to_real(element))) {
+        visit(Pack<Stored, 1>{{element}});
+      } else {
+        skip(to_real(element));
+      }
+    };
 
     // The next load is in flight while this one is worked on.
     uint4 next{};
     if (static_cast<int>(threadIdx.x) < pack_count) next = __ldg(packs + threadIdx.x);
     for (int index = threadIdx.x; index < pack_count; index += block_threads) {
-      const Pack pack{next};
+      Pack<Stored, lanes> pack;
+      std::memcpy(&pack, &next, sizeof pack);
       if (index + block_threads < pack_count) next = __ldg(packs + index + block_threads);
-#pragma unroll
-      for (int lane = 0; lane < lanes; ++lane) visit(pack.elements[lane]);
+      if (pack.is_surely_finite()) {
+        visit(pack);
+        continue;
+      }
+#pragma unroll 1
+      for (int lane = 0; lane < lanes; ++lane) visit_one(first[head + index * lanes + lane]);
     }
+#pragma unroll 1
     for (int single = threadIdx.x; single < size - pack_count * lanes; single += block_threads) {
       const std::int64_t position = start + (single < head ? single : single + pack_count * lanes);
-      visit(static_cast<const Stored*>(elements)[layout != nullptr ? layout->offset(position) : position]);
+      visit_one(static_cast<const Stored*>(elements)[offset_in(layout, position)]);
     }
   }
 };

@@ -1,0 +1,46 @@
+#pragma once
+
+// The subcommands. Each prints to standard output, and throws for a failure.
+
+#include <filesystem>
+#include <spotter/statistics/options.hpp>
+#include <string>
+#include <vector>
+
+namespace spotter::cli {
+
+struct StatsFlags {
+  std::filesystem::path file;
+  std::string device = "cpu";
+  int threads = 0;
+  std::vector<double> percentiles = StatisticsOptions{}.percentiles;
+  /// 0 computes once, and prints no time.
+  int repeat = 0;
+  bool json = false;
+};
+
+void stats(const StatsFlags& flags);
+
+struct ShowFlags {
+  std::filesystem::path report;
+  bool follow = false;
+};
+
+void show(const ShowFlags& flags);
+
+struct HtmlFlags {
+  std::vector<std::filesystem::path> reports;
+  std::filesystem::path output;
+};
+
+void html(const HtmlFlags& flags);
+
+struct ExportFlags {
+  std::filesystem::path report;
+  std::string format = "csv";
+  std::vector<std::string> keys;
+};
+
+void export_rows(const ExportFlags& flags);
+
+}  // namespace spotter::cli

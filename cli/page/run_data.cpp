@@ -1,0 +1,224 @@
+#include "page/run_data.hpp"
+
+#include <fmt/format.h>
+
+#include <boost/beast/core/detail/base64.hpp>
+#include <numeric>
+#include <set>
+#include <spotter/reporters/images.hpp>
+
+#include "rows.hpp"
+
+namespace spotter::cli {
+namespace {
+
+// Shares of a run's bytes.
+constexpr double for_curves = 0.15;
+constexpr double for_layers = 0.7;
+constexpr double for_images = 0.15;
+
+constexpr std::size_t most_percentiles = 7;
+constexpr double bytes_in_float = 16.0 / 3;
+
+std::string base64(const void* bytes, std::size_t size) {
+  namespace code = boost::beast::detail::base64;
+  std::string text(code::encoded_size(size), '\0');
+  code::encode(text.data(), bytes, size);
+  return text;
+}
+
+std::string packed(const std::vector<float>& values) { return base64(values.data(), values.size() * sizeof(float)); }
+
+Json curves(const ReportReader& report, double bytes) {
+  const auto count = static_cast<double>(std::ranges::count_if(report.columns(), is_metric));
+  const auto stretches = 2 * static_cast<std::size_t>(std::clamp(bytes / (count * 10 * bytes_in_float), 4.0, 400.0));
+  Json all = Json::array();
+  for (const ReportColumn& column : report.columns()) {
+    if (!is_metric(column)) continue;
+    const std::vector<Thinned::Point> points = curves_of(report, column, stretches).front().points();
+    std::vector<float> x;
+    std::vector<float> y;
+    for (const Thinned::Point& point : points) {
+      x.push_back(static_cast<float>(point.x));
+      y.push_back(static_cast<float>(point.y));
+    }
+    if (!points.empty()) all.push_back({{"key", column.key}, {"x", packed(x)}, {"y", packed(y)}});
+  }
+  return all;
+}
+
+/// The least and the greatest value of each cell over each of some equal stretches of rows, as [cell][stretch].
+struct Envelope {
+  Envelope(const ReportReader& report, const ReportColumn& column, std::size_t stretches) {
+    const auto width = static_cast<std::size_t>(column.shape.elements());
+    std::vector<double> least(width * stretches, NAN);
+    std::vector<double> greatest = least;
+    for_each_row(report, column, [&](std::size_t row, std::span<const double> cells) {
+      const std::size_t start = row * stretches / column.iterations.size() * width;
+      for (std::size_t cell = 0; cell < width; ++cell) {
+        double& small = least[start + cell];
+        double& large = greatest[start + cell];
+        small = cells[cell] < small || std::isnan(small) ? cells[cell] : small;
+        large = cells[cell] > large || std::isnan(large) ? cells[cell] : large;
+      }
+    });
+    for (std::size_t index = 0; index < least.size(); ++index) {
+      const std::size_t from = index % stretches * width + index / stretches;
+      low.push_back(static_cast<float>(least[from]));
+      high.push_back(static_cast<float>(greatest[from]));
+    }
+  }
+
+  std::vector<float> low, high;
+};
+
+/// The data, the gradients or the updates of one table of ParameterStatistics.
+class Group {
+ public:
+  Group(const ReportReader& report, std::string prefix, const Axis& labels, std::size_t stretches)
+      : report_{report}, prefix_{std::move(prefix)}, labels_{labels}, stretches_{stretches} {}
+
+  [[nodiscard]] Json data() const {
+    Json group = Json::object();
+    if (const auto least = envelope("min")) group["min"] = packed(least->low);
+    for (const char* name : {"max", "l2", "zeros"}) {
+      if (const auto found = envelope(name)) group[name] = packed(found->high);
+    }
+    std::vector<float> broken(labels_.labels.size() * stretches_);
+    for (const char* name : {"nans", "posinfs", "neginfs"}) {
+      const auto counts = envelope(name);
+      for (std::size_t cell = 0; counts && cell < broken.size(); ++cell)
+        broken[cell] += counts->high[cell] > 0 ? counts->high[cell] : 0;
+    }
+    if (std::ranges::any_of(broken, [](float count) { return count > 0; })) group["broken"] = packed(broken);
+    add_fan(group);
+    return group;
+  }
+
+ private:
+  [[nodiscard]] const ReportColumn* find(const char* name, std::size_t rank) const {
+    const ReportColumn* const column = report_.find(prefix_ + name);
+    return column != nullptr && !column->constant && column->axes.size() == rank && *column->axes[0] == labels_
+               ? column
+               : nullptr;
+  }
+
+  [[nodiscard]] std::optional<Envelope> envelope(const char* name) const {
+    const ReportColumn* const column = find(name, 1);
+    return column != nullptr ? std::optional{Envelope{report_, *column, stretches_}} : std::nullopt;
+  }
+
+  /// Lower percentiles keep their least value and upper ones their greatest; one in the middle keeps both.
+  void add_fan(Json& group) const {
+    const ReportColumn* const column = find("percentiles", 2);
+    if (column == nullptr || column->axes[1]->coordinates.empty()) return;
+    const std::vector<double>& all = column->axes[1]->coordinates;
+    std::vector<std::size_t> order(all.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::sort(order, {}, [&](std::size_t index) { return all[index]; });
+    const Envelope cells{report_, *column, stretches_};
+
+    const std::size_t count = std::min(all.size(), most_percentiles);
+    for (std::size_t rank = 0; rank < count; ++rank) {
+      const std::size_t index = order[count == 1 ? 0 : (2 * rank * (all.size() - 1) + count - 1) / (2 * (count - 1))];
+      const auto slice = [&](const std::vector<float>& values) {
+        std::vector<float> taken;
+        for (std::size_t label = 0; label < labels_.labels.size(); ++label) {
+          std::copy_n(&values[(label * all.size() + index) * stretches_], stretches_, std::back_inserter(taken));
+        }
+        return Json{{"percentile", all[index]}, {"values", packed(taken)}};
+      };
+      if (2 * rank + 1 <= count) group["lower"].push_back(slice(cells.low));
+      if (2 * rank + 1 >= count) group["upper"].push_back(slice(cells.high));
+    }
+  }
+
+  const ReportReader& report_;
+  std::string prefix_;
+  const Axis& labels_;
+  std::size_t stretches_;
+};
+
+Json layers(const ReportReader& report, double bytes) {
+  constexpr double floats_in_stretch = most_percentiles + 6;
+  std::map<std::string, std::pair<const ReportColumn*, std::set<std::string>>> tables;
+  double rows = 0;
+  for (const ReportColumn& column : report.columns()) {
+    const std::string table = table_of(column);
+    for (const char* group : {"data", "grad", "update"}) {
+      if (column.constant || column.axes.empty() || column.axes[0]->labels.empty() ||
+          !column.key.starts_with(fmt::format("{}/{}/", table, group)))
+        continue;
+      tables[table].first = &column;
+      if (tables[table].second.insert(group).second) rows += static_cast<double>(column.shape[0]);
+    }
+  }
+  Json all = Json::array();
+  for (const auto& [name, found] : tables) {
+    const Axis& labels = *found.first->axes[0];
+    const std::span<const std::int64_t> iterations = found.first->iterations;
+    const auto affordable =
+        static_cast<std::size_t>(std::clamp(bytes / (rows * floats_in_stretch * bytes_in_float), 2.0, 240.0));
+    const std::size_t stretches = std::min(affordable, iterations.size());
+    Json table{{"name", name}, {"parameters", labels.labels}};
+    for (std::size_t index = 1; index <= stretches; ++index)
+      table["x"].push_back(iterations[(index * iterations.size() - 1) / stretches]);
+    if (report.find(name + "/size") != nullptr) table["sizes"] = report.read(name + "/size", 0, 1);
+    for (const std::string& group : found.second)
+      table["groups"][group] = Group{report, fmt::format("{}/{}/", name, group), labels, stretches}.data();
+    all.push_back(std::move(table));
+  }
+  return all;
+}
+
+/// The last image under each key, and as many evenly spread earlier ones as there is room for.
+Json images(const ReportReader& report, double bytes) {
+  constexpr double most_frames = 40;
+  const auto as_value = [](const ReportColumn& column, auto read) {
+    return Value::derive({}, column.shape, column.dtype,
+                         [read](auto, auto pixels) { std::ranges::copy(read(), pixels.begin()); });
+  };
+  std::vector<const ReportColumn*> columns;
+  for (const ReportColumn& column : report.columns()) {
+    if (column.axes.empty() && is_image(as_value(column, [] { return std::vector<double>{}; })))
+      columns.push_back(&column);
+  }
+  Json all = Json::array();
+  for (const ReportColumn* column : columns) {
+    const auto frame = [&](std::size_t row) {
+      const std::string png = to_png(as_value(*column, [&] { return report.read(column->key, row, row + 1); }));
+      return Json{{"iteration", column->iterations[row]}, {"png", base64(png.data(), png.size())}};
+    };
+    const std::size_t last = column->iterations.size() - 1;
+    const Json latest = frame(last);
+    const double room = bytes / static_cast<double>(columns.size() * to_text(latest).size());
+    const std::size_t earlier = std::min(static_cast<std::size_t>(std::clamp(room - 1, 0.0, most_frames)), last);
+    Json frames = Json::array();
+    for (std::size_t index = 0; index < earlier; ++index) frames.push_back(frame(index * last / earlier));
+    frames.push_back(latest);
+    all.push_back({{"key", column->key}, {"frames", std::move(frames)}});
+  }
+  return all;
+}
+
+}  // namespace
+
+Json run_data(const ReportReader& report, const std::string& name, double bytes) {
+  Json run{{"name", name}, {"attributes", Json::array()}};
+  for (const auto& [key, value] : report.attributes()) {
+    run["attributes"].push_back(
+        Json::array({key, std::visit([](const auto& known) { return fmt::format("{}", known); }, value)}));
+  }
+  for (const char* key : {"main/elapsed_time", "main/epoch"}) {
+    const ReportColumn* const column = report.find(key);
+    if (column == nullptr) continue;
+    run["iteration"] = column->iterations.back();
+    run[key] = report.read(key, column->iterations.size() - 1, column->iterations.size()).at(0);
+  }
+  run["curves"] = curves(report, bytes * for_curves);
+  run["tables"] = layers(report, bytes * for_layers);
+  run["images"] = images(report, bytes * for_images);
+  return run;
+}
+
+}  // namespace spotter::cli

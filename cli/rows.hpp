@@ -1,0 +1,52 @@
+#pragma once
+
+// Reading a report of any length in bounded memory.
+
+#include <algorithm>
+#include <bit>
+#include <spotter/reporters/report_reader.hpp>
+
+#include "support/thinned.hpp"
+
+namespace spotter::cli {
+
+/// Calls `visit(row, cells)` for each row of a column, in order.
+template <class Visit>
+void for_each_row(const ReportReader& report, const ReportColumn& column, Visit visit) {
+  constexpr std::size_t cells_at_once = std::size_t{1} << 20;
+  const auto width = static_cast<std::size_t>(column.shape.elements());
+  // A power of two, so that blocks end where the file's chunks do.
+  const std::size_t block = std::bit_floor(std::max<std::size_t>(cells_at_once / std::max<std::size_t>(width, 1), 1));
+  for (std::size_t begin = 0; begin < column.iterations.size(); begin += block) {
+    const std::size_t end = std::min(begin + block, column.iterations.size());
+    const std::vector<double> cells = report.read(column.key, begin, end);
+    for (std::size_t row = begin; row < end; ++row) visit(row, std::span{cells}.subspan((row - begin) * width, width));
+  }
+}
+
+/// One curve for each cell of a row, without the rows that did not report it.
+inline std::vector<Thinned> curves_of(const ReportReader& report, const ReportColumn& column, std::size_t stretches) {
+  std::vector<Thinned> curves(column.shape.elements(), Thinned{stretches});
+  for_each_row(report, column, [&](std::size_t row, std::span<const double> cells) {
+    for (std::size_t cell = 0; cell < cells.size(); ++cell) {
+      if (!ReportReader::absent(cells[cell]))
+        curves[cell].add(static_cast<double>(column.iterations[row]), cells[cell]);
+    }
+  });
+  return curves;
+}
+
+/// Whether it has a single number in each row, other than the run's own clock.
+inline bool is_metric(const ReportColumn& column) {
+  return column.shape.elements() == 1 && column.axes.empty() && !column.constant && column.key != "main/epoch" &&
+         column.key != "main/elapsed_time";
+}
+
+/// Whether it has a number for each of some named things.
+inline bool is_per_label(const ReportColumn& column) {
+  return column.axes.size() == 1 && !column.axes[0]->labels.empty();
+}
+
+inline std::string table_of(const ReportColumn& column) { return column.key.substr(0, column.key.find('/')); }
+
+}  // namespace spotter::cli

@@ -1,0 +1,189 @@
+#include <unistd.h>
+
+#include <array>
+#include <chrono>
+#include <map>
+#include <thread>
+
+#include "commands.hpp"
+#include "rows.hpp"
+#include "support/text.hpp"
+#include "table.hpp"
+
+namespace spotter::cli {
+namespace {
+
+constexpr std::size_t stretches = 24;
+
+std::string number(double value) { return ReportReader::absent(value) ? "" : fmt::format("{:.4g}", value); }
+
+/// A bar for each stretch, as high as the extreme that stands out most from the one before; "!" where it is not finite.
+std::string sparkline(const Thinned& curve) {
+  static constexpr std::array<std::string_view, 8> bars = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
+  std::vector<double> heights;
+  double before = Thinned::none;
+  Thinned::Stretch all;
+  for (const Thinned::Stretch& stretch : curve.stretches()) {
+    const double middle = stretch.low.y / 2 + stretch.high.y / 2;
+    heights.push_back(!std::isnan(stretch.gap_x)                               ? Thinned::none
+                      : middle < before - (stretch.high.y - stretch.low.y) / 4 ? stretch.low.y
+                                                                               : stretch.high.y);
+    before = middle;
+    all.join(stretch);
+  }
+  std::string line;
+  for (const double height : heights) {
+    const double share = (height / 2 - all.low.y / 2) / (all.high.y / 2 - all.low.y / 2);
+    line += std::isnan(height) ? "!"
+                               : bars[share > 0 ? static_cast<std::size_t>(std::lround(share * (bars.size() - 1))) : 0];
+  }
+  return line;
+}
+
+/// The latest value of each cell, looking back only as far as one may be missing.
+std::vector<double> latest(const ReportReader& report, const ReportColumn& column) {
+  constexpr std::size_t most_rows = 64;
+  const std::size_t rows = column.iterations.size();
+  const auto width = static_cast<std::size_t>(column.shape.elements());
+  const std::vector<double> cells = report.read(column.key, rows - std::min(rows, most_rows), rows);
+  std::vector<double> found(cells.begin(), cells.begin() + static_cast<std::ptrdiff_t>(width));
+  for (std::size_t cell = width; cell < cells.size(); ++cell) {
+    if (!ReportReader::absent(cells[cell])) found[cell % width] = cells[cell];
+  }
+  return found;
+}
+
+std::string describe_run(const ReportReader& report, const std::filesystem::path& path) {
+  std::string text = printable(path.string());
+  if (const ReportColumn* const clock = report.find("main/elapsed_time")) {
+    text += fmt::format(": iteration {}", clock->iterations.back());
+    if (const ReportColumn* const epoch = report.find("main/epoch"))
+      text += fmt::format(", epoch {:.2f}", latest(report, *epoch).at(0));
+    text += fmt::format(", {:.1f} s", latest(report, *clock).at(0));
+  }
+  text += '\n';
+  for (const auto& [name, value] : report.attributes()) {
+    if (name.starts_with("spotter_") || name == "device") continue;
+    text += fmt::format("  {:<20}{}\n", printable(name) + ' ',
+                        printable(std::visit([](const auto& known) { return fmt::format("{}", known); }, value)));
+  }
+  return text;
+}
+
+/// Which extreme is the best, where the name tells.
+std::string best_of(const std::string& key, const Thinned::Stretch& all) {
+  const auto has = [name = key.substr(key.rfind('/'))](std::initializer_list<const char*> words) {
+    return std::ranges::any_of(words, [&](const char* word) { return name.find(word) != std::string::npos; });
+  };
+  const bool falls = has({"loss", "error", "perplexity"});
+  if (std::isnan(all.low.y) || (!falls && !has({"accuracy", "precision", "recall", "reward"}))) return "";
+  const Thinned::Point& best = falls ? all.low : all.high;
+  return fmt::format("{} at {:.0f}", number(best.y), best.x);
+}
+
+std::string describe_metrics(const ReportReader& report) {
+  Table table{{"metric", "history", "latest", "best", "min", "max"}, 2};
+  for (const ReportColumn& column : report.columns()) {
+    if (!is_metric(column)) continue;
+    Thinned curve{stretches};
+    std::optional<double> last;
+    for_each_row(report, column, [&](std::size_t row, std::span<const double> cells) {
+      if (!ReportReader::absent(cells[0]))
+        curve.add(static_cast<double>(column.iterations[row]), last.emplace(cells[0]));
+    });
+    Thinned::Stretch all;
+    for (const Thinned::Stretch& stretch : curve.stretches()) all.join(stretch);
+    if (last)
+      table.add({printable(column.key), sparkline(curve), number(*last), best_of(column.key, all), number(all.low.y),
+                 number(all.high.y)});
+  }
+  return table.text();
+}
+
+/// Of ParameterStatistics' many columns, those that fit a terminal. Any other table shows all that it has.
+std::vector<const ReportColumn*> choose_columns(const ReportReader& report, const std::string& table,
+                                                const std::vector<const ReportColumn*>& all) {
+  std::vector<const ReportColumn*> chosen;
+  for (const char* name : {"size", "data/mean", "data/std", "data/absmax", "data/zeros", "grad/l2", "grad/absmax",
+                           "grad/zeros", "update/l2"}) {
+    const auto found = std::ranges::find(all, report.find(table + '/' + name));
+    if (found != all.end()) chosen.push_back(*found);
+  }
+  return chosen.size() > 3 ? chosen : all;
+}
+
+std::string describe_layers(const ReportReader& report, const std::string& name,
+                            const std::vector<const ReportColumn*>& all) {
+  const std::vector<std::string>& labels = all.front()->axes[0]->labels;
+  std::vector<std::string> heading{printable(all.front()->axes[0]->name)};
+  std::vector<std::vector<std::string>> rows;
+  rows.reserve(labels.size());
+  for (const std::string& label : labels) rows.push_back({printable(label)});
+  const auto add_column = [&](const std::string& title, auto cell) {
+    heading.push_back(printable(title));
+    for (std::size_t row = 0; row < rows.size(); ++row) rows[row].push_back(cell(row));
+  };
+
+  if (const auto norm = std::ranges::find(all, report.find(name + "/grad/l2")); norm != all.end()) {
+    const std::vector<Thinned> curves = curves_of(report, **norm, stretches / 2);
+    add_column("grad/l2 history", [&](std::size_t row) { return sparkline(curves[row]); });
+  }
+  const std::size_t text_columns = heading.size();
+  for (const ReportColumn* column : choose_columns(report, name, all)) {
+    const std::vector<double> values = latest(report, *column);
+    add_column(column->key.substr(name.size() + 1), [&](std::size_t row) {
+      return column->dtype == DType::int64 && std::isfinite(values[row]) ? fmt::format("{:.0f}", values[row])
+                                                                         : number(values[row]);
+    });
+  }
+  std::vector<double> not_finite;
+  for (const ReportColumn* column : all) {
+    if (!column->key.ends_with("/nans") && !column->key.ends_with("infs")) continue;
+    const std::vector<double> counts = latest(report, *column);
+    not_finite.resize(counts.size());
+    for (std::size_t row = 0; row < counts.size(); ++row) not_finite[row] += counts[row] > 0 ? counts[row] : 0;
+  }
+  if (!not_finite.empty())
+    add_column("NaN or Inf", [&](std::size_t row) { return fmt::format("{:.0f}", not_finite[row]); });
+
+  Table table{heading, text_columns};
+  for (auto& row : rows) table.add(std::move(row));
+  return fmt::format("{} at iteration {}\n{}", printable(name), all.front()->iterations.back(), table.text());
+}
+
+std::string describe(const std::filesystem::path& path) {
+  const ReportReader report{path};
+  std::string text = describe_run(report, path) + '\n';
+  if (report.columns().empty()) return text + "There are no rows yet.\n";
+  text += describe_metrics(report);
+
+  std::map<std::pair<std::string, std::string>, std::vector<const ReportColumn*>> tables;
+  std::string arrays;
+  for (const ReportColumn& column : report.columns()) {
+    if (is_per_label(column)) tables[{table_of(column), column.axes[0]->name}].push_back(&column);
+    if (!column.axes.empty() || column.shape.elements() == 1) continue;
+    arrays += fmt::format("{}: {} records of {} {}\n", printable(column.key), column.iterations.size(),
+                          name_of(column.dtype), to_string(column.shape));
+  }
+  for (const auto& [name, columns] : tables) text += '\n' + describe_layers(report, name.first, columns);
+  return arrays.empty() ? text : text + '\n' + arrays;
+}
+
+}  // namespace
+
+void show(const ShowFlags& flags) {
+  std::optional<std::filesystem::file_time_type> shown;
+  do {
+    std::error_code missing;
+    if (const auto changed = std::filesystem::last_write_time(flags.report, missing); changed != shown) {
+      const std::string text = describe(flags.report);
+      constexpr std::string_view clear_screen = "\x1b[H\x1b[2J";
+      fmt::print("{}{}", flags.follow && isatty(STDOUT_FILENO) == 1 ? clear_screen : shown ? "\n" : "", text);
+      if (std::fflush(stdout) != 0) return;
+      shown = changed;
+    }
+    if (flags.follow) std::this_thread::sleep_for(std::chrono::milliseconds{500});
+  } while (flags.follow);
+}
+
+}  // namespace spotter::cli

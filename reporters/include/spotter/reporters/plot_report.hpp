@@ -1,0 +1,39 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <spotter/training/reporter.hpp>
+#include <string>
+#include <vector>
+
+namespace spotter {
+
+struct PlotOptions {
+  /// Each point is the mean over this much training. By default an epoch, or 100 iterations in a run without.
+  std::optional<Interval> window{};
+  /// Values that are not positive then leave gaps.
+  bool log_scale = false;
+  std::string title{};
+};
+
+/// Draws a curve for each key against the iteration, as an SVG file. The file is replaced, whole, at most every few
+/// seconds and at the end. A resumed run continues the curves.
+class SPOTTER_API PlotReport final : public Reporter {
+ public:
+  PlotReport(std::filesystem::path path, const std::vector<std::string>& keys, PlotOptions options = {});
+  PlotReport(PlotReport&&) noexcept;
+  ~PlotReport() override;
+
+  void open(const RunDescription& run) override;
+  void write(const Row& row) override;
+  void poll() override;
+  void close() override;
+  void serialize(Serializer& fields) override;
+
+ private:
+  struct Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace spotter

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <spotter/training/reporter.hpp>
+#include <string>
+#include <vector>
+
+namespace spotter {
+
+struct StatisticsPlotOptions {
+  /// The name of the ParameterStatistics whose percentiles to draw.
+  std::string table = "parameters";
+  /// Shell patterns for the parameters to draw. The first 32 that match are drawn, and the picture says if there are
+  /// more.
+  std::vector<std::string> include = {"*"};
+};
+
+/// Draws, for each parameter, how the percentiles and extrema of its data, gradient and update change over the run. It
+/// writes an SVG file as PlotReport does.
+class SPOTTER_API StatisticsPlot final : public Reporter {
+ public:
+  explicit StatisticsPlot(std::filesystem::path path, StatisticsPlotOptions options = {});
+  StatisticsPlot(StatisticsPlot&&) noexcept;
+  ~StatisticsPlot() override;
+
+  void open(const RunDescription& run) override;
+  void write(const Row& row) override;
+  void poll() override;
+  void close() override;
+  void serialize(Serializer& fields) override;
+
+ private:
+  struct Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace spotter

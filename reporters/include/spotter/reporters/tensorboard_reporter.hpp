@@ -1,0 +1,38 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <spotter/training/reporter.hpp>
+#include <string>
+#include <vector>
+
+namespace spotter {
+
+struct TensorBoardOptions {
+  /// Shell patterns for the full keys to write. A table gives a curve for each of its cells, which can be thousands.
+  std::vector<std::string> keys = {"*"};
+  /// Set aside the events of another run. Otherwise a folder that has some is refused.
+  bool overwrite = false;
+};
+
+/// Writes TensorBoard event files: numbers and tables as scalars, ParameterStatistics' histograms, and images. A
+/// resumed run cuts the earlier events back.
+class SPOTTER_API TensorBoardReporter final : public Reporter {
+ public:
+  /// The folder is made when the run starts.
+  explicit TensorBoardReporter(std::filesystem::path folder, TensorBoardOptions options = {});
+  TensorBoardReporter(TensorBoardReporter&&) noexcept;
+  ~TensorBoardReporter() override;
+
+  void open(const RunDescription& run) override;
+  void write(const Row& row) override;
+  void poll() override;
+  void commit() override;
+  void close() override;
+
+ private:
+  struct Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace spotter

@@ -1,0 +1,39 @@
+#pragma once
+
+// TensorBoard's files: records with checksums, each holding one Event message.
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <string>
+
+namespace spotter::tensorboard {
+
+struct Histogram {
+  double min, max, sum, squares;
+  /// Of equal bins from min to max.
+  std::span<const double> counts;
+};
+
+/// The values of one step.
+class Summary {
+ public:
+  void add_scalar(const std::string& tag, double value);
+  void add_histogram(const std::string& tag, const Histogram& histogram);
+  void add_image(const std::string& tag, int height, int width, int channels, const std::string& png);
+
+  /// Empty if nothing was added.
+  [[nodiscard]] std::string record(std::int64_t step) const;
+
+ private:
+  std::string message_;
+};
+
+/// What a file starts with. With `restart`, a reader drops what it has from that step on.
+std::string opening_records(std::optional<std::int64_t> restart);
+
+/// The bytes of a file up to the first record that is cut short, damaged or past `step`.
+std::uintmax_t bytes_up_to(const std::filesystem::path& file, std::int64_t step);
+
+}  // namespace spotter::tensorboard

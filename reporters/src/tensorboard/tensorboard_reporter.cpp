@@ -1,0 +1,146 @@
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cmath>
+#include <ctime>
+#include <numeric>
+#include <spotter/reporters/images.hpp>
+#include <spotter/reporters/tensorboard_reporter.hpp>
+#include <utility>
+
+#include "output.hpp"
+#include "support/patterns.hpp"
+#include "support/text.hpp"
+#include "tensorboard/events.hpp"
+
+namespace spotter {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view file_start = "events.out.tfevents.";
+constexpr std::string_view file_end = ".spotter";
+constexpr std::size_t most_waiting_bytes = std::size_t{1} << 20;
+
+std::vector<fs::path> event_files(const fs::path& folder) {
+  std::vector<fs::path> files;
+  std::error_code no_folder;
+  for (const fs::directory_entry& entry : fs::directory_iterator{folder, no_folder}) {
+    const std::string name = entry.path().filename();
+    if (name.starts_with(file_start) && name.ends_with(file_end)) files.push_back(entry.path());
+  }
+  return files;
+}
+
+/// Keeps the whole file under a name that TensorBoard passes over.
+void cut(const fs::path& file, std::int64_t step) {
+  const std::uintmax_t kept = tensorboard::bytes_up_to(file, step);
+  if (std::error_code unknown; kept == fs::file_size(file, unknown)) return;
+  const fs::path previous = file.parent_path() / ("previous." + file.filename().string().substr(file_start.size()));
+  replace_file(previous, [&](const fs::path& name) {
+    ::unlink(name.c_str());
+    copy_whole(file, name);
+  });
+  if (::truncate(file.c_str(), static_cast<off_t>(kept)) != 0) fail_on_file("cut", file);
+}
+
+/// A scalar for each cell, tagged with its labels and coordinates: "parameters/data/percentiles/l1/W/50".
+void add_cells(tensorboard::Summary& summary, const std::string& tag, std::span<const std::shared_ptr<const Axis>> axes,
+               const double*& next) {
+  if (axes.empty()) return summary.add_scalar(tag, *next++);
+  for (const std::string& label : axes.front()->labels) add_cells(summary, tag + '/' + label, axes.subspan(1), next);
+  for (const double place : axes.front()->coordinates)
+    add_cells(summary, fmt::format("{}/{}", tag, place), axes.subspan(1), next);
+}
+
+/// The range, and the sums where they are known, come from the keys beside the histogram's.
+void add_histograms(tensorboard::Summary& summary, const Observation::Entry& entry, const Observation& observation) {
+  const std::vector<std::string>& names = entry.value.axes()[0]->labels;
+  const auto beside = [&](const char* name) {
+    const Observation::Entry* const other = observation.find(entry.key.substr(0, entry.key.rfind('/') + 1) + name);
+    return other != nullptr && other->value.size() == std::ssize(names) ? other->value.to_host()
+                                                                        : std::vector<double>(names.size(), NAN);
+  };
+  const std::vector<double> cells = entry.value.to_host();
+  const std::vector<double> min = beside("min");
+  const std::vector<double> max = beside("max");
+  const std::vector<double> mean = beside("mean");
+  const std::vector<double> l2 = beside("l2");
+  const auto bins = static_cast<std::size_t>(entry.value.shape()[1]);
+  for (std::size_t index = 0; index < names.size(); ++index) {
+    if (std::isnan(min[index] + max[index])) continue;
+    const std::span<const double> counts = std::span{cells}.subspan(index * bins, bins);
+    summary.add_histogram(entry.key + '/' + names[index],
+                          {min[index], max[index], mean[index] * std::reduce(counts.begin(), counts.end()),
+                           l2[index] * l2[index], counts});
+  }
+}
+
+}  // namespace
+
+struct TensorBoardReporter::Impl {
+  void flush() {
+    if (!waiting.empty()) file->append(std::exchange(waiting, {}));
+  }
+
+  fs::path folder;
+  TensorBoardOptions options;
+  std::unique_ptr<WriterLock> lock{};
+  std::optional<OpenFile> file{};
+  std::string waiting{};
+};
+
+TensorBoardReporter::TensorBoardReporter(fs::path folder, TensorBoardOptions options)
+    : impl_{std::make_unique<Impl>(Impl{folder.empty() ? "." : std::move(folder), std::move(options)})} {}
+TensorBoardReporter::TensorBoardReporter(TensorBoardReporter&&) noexcept = default;
+TensorBoardReporter::~TensorBoardReporter() = default;
+
+void TensorBoardReporter::open(const RunDescription& run) {
+  auto lock = std::make_unique<WriterLock>(impl_->folder / "events");
+  const std::vector<fs::path> earlier = event_files(impl_->folder);
+  const std::int64_t last_kept = run.start.iteration > 0 ? run.start.iteration : -1;
+  for (const fs::path& file : earlier) {
+    if (holds_earlier_output(file, run, impl_->options.overwrite)) cut(file, last_kept);
+  }
+  // TensorBoard reads files in the order of their names, and never goes back to an earlier one.
+  const std::string name = fmt::format("{}{}.{:04}{}", file_start, std::time(nullptr), earlier.size(), file_end);
+  impl_->file.emplace(impl_->folder / name, O_WRONLY | O_CREAT | O_EXCL | O_APPEND);
+  impl_->file->append(tensorboard::opening_records(earlier.empty() ? std::nullopt : std::optional{last_kept + 1}));
+  impl_->lock = std::move(lock);
+}
+
+void TensorBoardReporter::write(const Row& row) {
+  tensorboard::Summary summary;
+  for (const Observation::Entry& entry : row.observation) {
+    if (entry.options.constant || !matches_any(impl_->options.keys, entry.key)) continue;
+    const Axes& axes = entry.value.axes();
+    const Shape& shape = entry.value.shape();
+    if (is_image(entry.value)) {
+      summary.add_image(entry.key, static_cast<int>(shape[0]), static_cast<int>(shape[1]),
+                        shape.rank() == 3 ? static_cast<int>(shape[2]) : 1, to_png(entry.value));
+    } else if (axes.size() == 2 && axes[1]->name == "bin") {
+      add_histograms(summary, entry, row.observation);
+    } else if (axes.empty() ? entry.value.size() == 1 : axes.back()->name != "exponent") {
+      const std::vector<double> cells = entry.value.to_host();
+      const double* next = cells.data();
+      add_cells(summary, entry.key, axes, next);
+    }
+  }
+  impl_->waiting += summary.record(row.progress.iteration);
+  if (impl_->waiting.size() > most_waiting_bytes) impl_->flush();
+}
+
+void TensorBoardReporter::poll() { impl_->flush(); }
+
+void TensorBoardReporter::commit() {
+  impl_->flush();
+  impl_->file->sync();
+}
+
+void TensorBoardReporter::close() {
+  const std::unique_ptr<WriterLock> lock = std::move(impl_->lock);
+  commit();
+  impl_->file.reset();
+}
+
+}  // namespace spotter

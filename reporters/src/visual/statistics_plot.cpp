@@ -1,0 +1,170 @@
+#include <fmt/ranges.h>
+
+#include <array>
+#include <spotter/reporters/statistics_plot.hpp>
+
+#include "saved_map.hpp"
+#include "support/patterns.hpp"
+#include "visual/chart.hpp"
+#include "visual/picture_file.hpp"
+
+namespace spotter {
+namespace {
+
+constexpr std::size_t most_parameters = 32;
+constexpr std::size_t most_percentiles = 9;
+constexpr std::size_t stretches = 128;
+constexpr std::array<const char*, 3> attributes = {"data", "grad", "update"};
+
+/// One attribute of one parameter.
+struct Fan {
+  void serialize(const Serializer& fields) {
+    fields("row", row);
+    fields("column", column);
+    fields("title", title);
+    fields("percentiles", percentiles);
+    Thinned stand_in;
+    if (fields.loading()) curves.assign(percentiles.size() + 2, Thinned{stretches});
+    for (std::size_t index = 0; fields.saving() ? index < curves.size() : fields.contains(std::to_string(index));
+         ++index) {
+      (index < curves.size() ? curves[index] : stand_in).serialize(fields.child(std::to_string(index)));
+    }
+  }
+
+  /// Each band reaches as far out as its percentiles did within a stretch.
+  [[nodiscard]] svg::Chart chart() const {
+    const auto style = static_cast<std::size_t>(column);
+    svg::Chart chart{.title = title,
+                     .lines = {{curves.front().points(), style, {}, true}, {curves.back().points(), style, {}, true}}};
+    std::size_t low = 1;
+    for (std::size_t high = curves.size() - 2; low < high; ++low, --high) {
+      svg::Band& band = chart.bands.emplace_back(svg::Band{{}, {}, style});
+      for (const auto& stretch : curves[low].stretches())
+        band.low.push_back({(stretch.first_x + stretch.last_x) / 2, stretch.low.y});
+      for (const auto& stretch : curves[high].stretches())
+        band.high.push_back({(stretch.first_x + stretch.last_x) / 2, stretch.high.y});
+    }
+    if (percentiles.size() % 2 == 1) chart.lines.push_back({curves[low].points(), style});
+    return chart;
+  }
+
+  std::int64_t row = 0;
+  std::int64_t column = 0;
+  std::string title;
+  /// Ascending.
+  std::vector<double> percentiles;
+  /// The minimum, each percentile, and the maximum.
+  std::vector<Thinned> curves;
+};
+
+/// At most `most_percentiles`, evenly spread and ascending.
+std::vector<double> choose_percentiles(std::vector<double> all) {
+  std::ranges::sort(all);
+  if (all.size() <= most_percentiles) return all;
+  std::vector<double> chosen;
+  for (std::size_t index = 0; index < most_percentiles; ++index)
+    chosen.push_back(all[(2 * index * (all.size() - 1) + most_percentiles - 1) / (2 * (most_percentiles - 1))]);
+  return chosen;
+}
+
+}  // namespace
+
+struct StatisticsPlot::Impl {
+  /// Null for a parameter that is not drawn.
+  Fan* fan_for(const std::string& parameter, std::size_t attribute, const Axis& percentiles) {
+    const auto key_of = [&](std::size_t which) { return fmt::format("{}: {}", parameter, attributes.at(which)); };
+    if (const auto known = fans.find(key_of(attribute)); known != fans.end()) return &known->second;
+    if (!matches_any(options.include, parameter)) return nullptr;
+    std::int64_t row = rows;
+    for (std::size_t other = 0; other < attributes.size(); ++other) {
+      if (const auto sibling = fans.find(key_of(other)); sibling != fans.end()) row = sibling->second.row;
+    }
+    has_more |= row == most_parameters;
+    if (row == most_parameters) return nullptr;
+    rows = std::max(rows, row + 1);
+    Fan fan{
+        row, static_cast<std::int64_t>(attribute), key_of(attribute), choose_percentiles(percentiles.coordinates), {}};
+    fan.curves.assign(fan.percentiles.size() + 2, Thinned{stretches});
+    return &fans.emplace(key_of(attribute), std::move(fan)).first->second;
+  }
+
+  void add(const Row& row, std::size_t attribute) {
+    const auto find = [&](const char* name) {
+      return row.observation.find(fmt::format("{}/{}/{}", options.table, attributes.at(attribute), name));
+    };
+    const Observation::Entry* const entry = find("percentiles");
+    if (entry == nullptr || entry->value.axes().size() != 2) return;
+    const std::vector<std::string>& names = entry->value.axes()[0]->labels;
+    const Axis& reported = *entry->value.axes()[1];
+    const std::vector<double> cells = entry->value.to_host();
+    const auto extrema = [&](const char* name) {
+      std::vector<double> values = find(name) != nullptr ? find(name)->value.to_host() : std::vector<double>{};
+      values.resize(names.size(), Thinned::none);
+      return values;
+    };
+    const std::vector<double> least = extrema("min");
+    const std::vector<double> greatest = extrema("max");
+
+    const auto x = static_cast<double>(row.progress.iteration);
+    for (std::size_t parameter = 0; parameter < names.size(); ++parameter) {
+      Fan* const fan = fan_for(names[parameter], attribute, reported);
+      if (fan == nullptr) continue;
+      fan->curves.front().add(x, least[parameter]);
+      fan->curves.back().add(x, greatest[parameter]);
+      for (std::size_t index = 0; index < fan->percentiles.size(); ++index) {
+        const std::size_t count = reported.coordinates.size();
+        const std::size_t place =
+            std::ranges::find(reported.coordinates, fan->percentiles[index]) - reported.coordinates.begin();
+        fan->curves[index + 1].add(x, place < count ? cells[parameter * count + place] : Thinned::none);
+      }
+    }
+    file.outdate();
+  }
+
+  [[nodiscard]] std::string draw() const {
+    constexpr double width = 480;
+    constexpr double height = 220;
+    constexpr double heading = 30;
+    std::string body = svg::text(12, 20,
+                                 fans.empty() ? fmt::format("Nothing has reported percentiles under {}.", options.table)
+                                              : fmt::format("Percentiles {}, with the minimum and maximum.{}",
+                                                            fmt::join(fans.begin()->second.percentiles, ", "),
+                                                            has_more ? " More parameters match than are drawn." : ""));
+    std::int64_t columns = 2;
+    for (const auto& [key, fan] : fans) {
+      columns = std::max(columns, fan.column + 1);
+      body += fan.chart().draw(
+          {static_cast<double>(fan.column) * width, heading + static_cast<double>(fan.row) * height, width, height});
+    }
+    return svg::document(static_cast<double>(columns) * width, heading + static_cast<double>(rows) * height, body);
+  }
+
+  std::filesystem::path path;
+  StatisticsPlotOptions options;
+  std::map<std::string, Fan> fans{};
+  std::int64_t rows = 0;
+  bool has_more = false;
+  PictureFile file{path, [this] { return draw(); }};
+};
+
+StatisticsPlot::StatisticsPlot(std::filesystem::path path, StatisticsPlotOptions options)
+    : impl_{new Impl{std::move(path), std::move(options)}} {}
+StatisticsPlot::StatisticsPlot(StatisticsPlot&&) noexcept = default;
+StatisticsPlot::~StatisticsPlot() = default;
+
+void StatisticsPlot::open(const RunDescription& /*run*/) { impl_->file.open(); }
+
+void StatisticsPlot::write(const Row& row) {
+  for (std::size_t attribute = 0; attribute < attributes.size(); ++attribute) impl_->add(row, attribute);
+}
+
+void StatisticsPlot::poll() { impl_->file.poll(); }
+void StatisticsPlot::close() { impl_->file.redraw(); }
+
+void StatisticsPlot::serialize(Serializer& fields) {
+  fields("rows", impl_->rows);
+  fields("has_more", impl_->has_more);
+  serialize_map(fields.child("fans"), impl_->fans);
+}
+
+}  // namespace spotter

@@ -1,0 +1,48 @@
+# What the other scripts share. They source it, and are then in the repository's root.
+# shellcheck shell=bash
+
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+# Installs those of the named Debian or Ubuntu packages that are missing, and says which.
+install_packages() {
+  if ! command -v apt-get >/dev/null; then
+    echo "There is no apt-get here, so these must be installed already: $*" >&2
+    return
+  fi
+  local package missing=() as_root=()
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null) == installed* ]] || missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+  echo "Installing: ${missing[*]}"
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || { echo "That needs root or sudo." >&2 && exit 1; }
+    as_root=(sudo)
+  fi
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+install_build_packages() {
+  local packages
+  mapfile -t packages <scripts/packages.txt
+  install_packages "${packages[@]}" "$@"
+}
+
+# build FOLDER [TARGET...]: configures a Release build if there is none, and builds the targets, or everything.
+build() {
+  local folder=$1
+  shift
+  [[ -f $folder/build.ninja || -f $folder/Makefile ]] || cmake -B "$folder" -DCMAKE_BUILD_TYPE=Release
+  cmake --build "$folder" --parallel "$(nproc)" ${1+--target} "$@"
+}
+
+# python_environment FOLDER REQUIREMENTS: makes a virtual environment that has them.
+python_environment() {
+  cmp -s "$2" "$1/requirements.txt" && return
+  install_packages python3-venv
+  python3 -m venv "$1"
+  "$1/bin/pip" install --quiet --requirement "$2"
+  cp "$2" "$1/requirements.txt"
+}

@@ -1,0 +1,119 @@
+#include <cmath>
+#include <numeric>
+#include <spotter/extensions.hpp>
+
+#include "support/runs.hpp"
+
+using namespace spotter;
+using namespace spotter::test;
+
+namespace {
+
+/// The loss is 3a + 4b, with a frozen parameter beside it. Each step subtracts the gradient, and then clears it.
+Recorder train(const ParameterStatisticsOptions& options, float loss_scale = 1,
+               const Trigger& trigger = every(iterations(1)), std::int64_t steps = 1) {
+  const Tensor data = floats({10, 20});
+  const Tensor grad = floats({0, 0});
+  const auto updater = scripted([&](Context& context) {
+    grad.copy_from(floats({3 * loss_scale, 4 * loss_scale}));
+    if (context.before_update()) data.copy_from(difference(data, floats({3, 4})));
+    if (options.before_update) grad.copy_from(floats({0, 0}));
+  });
+  updater->tensors = {{"l1/W", data, grad}, {"frozen/W", floats({1, NAN, 2, 3})}};
+  Trainer trainer{updater, iterations(steps)};
+  trainer.extend(ParameterStatistics{options}, {.trigger = trigger});
+  const Recorder& recorder = trainer.extend(Recorder{});
+  trainer.run();
+  return recorder;
+}
+
+std::vector<std::string> names_in(const Recorder& recorder, const std::string& key) {
+  return recorder.rows.back().observation.find(key)->value.axes().at(0)->labels;
+}
+
+}  // namespace
+
+TEST_CASE("the defaults cover data and gradients, skip what is absent and count NaN (Q4, Q5)", "[device]") {
+  const Recorder recorder = train({});
+  CHECK(recorder.values("parameters/size") == Numbers{2, 4});
+  CHECK(recorder.values("parameters/data/mean") == Numbers{11.5, 2});
+  CHECK(recorder.values("parameters/data/nans") == Numbers{0, 1});
+  CHECK(recorder.values("parameters/data/percentiles").at(7 + 3) == 2);
+  CHECK(recorder.values("parameters/grad/l2") == Numbers{5});
+  CHECK(recorder.values("parameters/data/total_l2")[0] == Approx(std::sqrt(49 + 256 + 14)));
+  CHECK(names_in(recorder, "parameters/grad/l2") == std::vector<std::string>{"l1/W"});
+}
+
+TEST_CASE("sampling before the update sees gradients that the loop then clears (Q6)", "[device]") {
+  const Recorder recorder = train({.before_update = true});
+  CHECK(recorder.values("parameters/grad/l2") == Numbers{5});
+  CHECK(recorder.values("parameters/grad/nonzeros") == Numbers{2});
+  CHECK(recorder.values("parameters/data/mean").at(0) == 15);
+}
+
+TEST_CASE("gradients are divided by the loss scale, and data is not", "[device]") {
+  const Recorder recorder = train({.loss_scale = 1024}, 1024);
+  CHECK(recorder.values("parameters/grad/l2") == Numbers{5});
+  CHECK(recorder.values("parameters/data/max").at(0) == 16);
+}
+
+TEST_CASE("nothing is computed between samples, and an update is one step's change (Q6)", "[device]") {
+  int calls = 0;
+  const CustomStatistic counted{"counted",
+                                [&](const TensorView&, const Stream&) { return Value{static_cast<double>(++calls)}; }};
+  const Recorder recorder =
+      train({.data = false, .grad = false, .update = true, .custom = {counted}, .include = {"l1/*"}}, 1,
+            every(iterations(3)), 7);
+  CHECK(recorder.iterations("parameters/update/l2") == Iterations{3, 6});
+  CHECK(recorder.values("parameters/update/l2") == Numbers{5, 5});
+  CHECK(recorder.values("parameters/update/min") == Numbers{-4, -4});
+  CHECK(calls == 2);
+}
+
+TEST_CASE("statistics of the user's own run on the device or through a copy", "[device]") {
+  const CustomStatistic first{"first", [](const TensorView& tensor, const Stream& stream) {
+                                CHECK(stream.device() == device());
+                                return Value{tensor.rows(0, 1)};
+                              }};
+  const CustomStatistic sum{"sum",
+                            [](std::span<const double> values) { return std::reduce(values.begin(), values.end()); }};
+  const Recorder recorder =
+      train({.statistics = {}, .custom = {first, sum}, .exclude = {"frozen*"}, .loss_scale = 2}, 2);
+  CHECK(recorder.values("parameters/data/first") == Numbers{7});
+  CHECK(recorder.values("parameters/grad/sum") == Numbers{7});
+  CHECK(recorder.values("parameters/data/mean").empty());
+}
+
+TEST_CASE("statistics and percentiles can be chosen", "[device]") {
+  const Recorder recorder =
+      train({.statistics = {Statistic::percentiles, Statistic::histogram}, .percentiles = {0, 100}, .bins = 2});
+  CHECK(recorder.values("parameters/data/percentiles") == Numbers{7, 16, 1, 3});
+  CHECK(recorder.values("parameters/data/histogram") == Numbers{1, 1, 1, 2});
+  CHECK(recorder.values("parameters/data/l2").empty());
+}
+
+TEST_CASE("mistakes in the options are refused before training") {
+  CHECK_THROWS_WITH(ParameterStatistics({.percentiles = {-1}}), says("percentile -1"));
+  CHECK_THROWS_WITH(ParameterStatistics({.custom = {{"mean", [](std::span<const double>) { return 0.0; }}}}),
+                    says("\"mean\" is taken"));
+  CHECK_THROWS_WITH(train({.include = {"l1"}}), says("\"l1/W\""));
+
+  const auto updater = scripted();
+  updater->tensors = {{"w", floats({1})}};
+  Trainer trainer{updater, iterations(1)};
+  trainer.extend(ParameterStatistics{{.update = true}});
+  CHECK_THROWS_WITH(trainer.run(), says("context.before_update()"));
+}
+
+TEST_CASE("extensions that ask the same question share one computation", "[cuda]") {
+  if (!has_cuda_counters()) return;
+  const auto launches_with = [](int askers) {
+    ExtensionManager manager{{{"w", floats({1, 2})}}};
+    for (int asker = 0; asker < askers; ++asker) manager.extend(ParameterStatistics{});
+    const std::int64_t before = *cuda_counter("launches");
+    manager.step([](Context&) {});
+    Stream{device()}.synchronize();
+    return *cuda_counter("launches") - before;
+  };
+  CHECK(launches_with(3) == launches_with(1));
+}

@@ -1,0 +1,2 @@
+spotter_tests(nn)
+target_link_libraries(test_nn PRIVATE ZLIB::ZLIB)

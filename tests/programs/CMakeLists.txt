@@ -1,0 +1,9 @@
+# What the Python tests run.
+foreach(name every_reporter short_run)
+  add_executable(${name} ${name}.cpp)
+  target_link_libraries(${name} PRIVATE spotter)
+endforeach()
+
+add_library(file_faults MODULE file_faults.cpp)
+target_link_libraries(file_faults PRIVATE ${CMAKE_DL_LIBS})
+set_target_properties(file_faults PROPERTIES CXX_VISIBILITY_PRESET default)

@@ -1,0 +1,143 @@
+"""`spotter show`, `export` and `html`."""
+
+import io
+import json
+import re
+import shutil
+import subprocess
+
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import BIN, refusal, run
+from playwright.sync_api import sync_playwright
+
+MARKUP = "</script><img src=x onerror=alert(1)>"
+CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+
+
+def test_show_has_the_run_its_metrics_and_each_layer(sample):
+    text = run("spotter", "show", sample / "report.h5")
+    lines = {line.split()[0]: line for line in text.splitlines() if line}
+    assert "iteration 3000, epoch 6.00" in text
+    assert "█" in lines["main/loss"] and "!" in lines["main/loss"] and "0.0003333 at 3000" in lines["main/loss"]
+    assert "0.9667 at 3000" in lines["validation/accuracy"]
+    assert lines["l1/W"].split()[2:] == ["4", "2.5", "1.118", "4", "0", "5", "4", "1", "1"]
+    assert not CONTROLS.search(text)
+
+
+def test_show_follows_a_run(tmp_path):
+    run("every_reporter", tmp_path, 1000)
+    with subprocess.Popen(
+        [BIN / "spotter", "show", tmp_path / "report.h5", "--follow"], stdout=subprocess.PIPE, text=True
+    ) as viewer:
+        try:
+            assert "iteration 1000," in viewer.stdout.readline()
+            run("every_reporter", tmp_path, 1200)
+            assert any("iteration 1200," in line for line in viewer.stdout)
+        finally:
+            viewer.kill()
+
+
+@pytest.mark.parametrize("form", ["csv", "json"])
+def test_export_gives_each_reported_cell_at_full_precision(sample, form):
+    text = run("spotter", "export", sample / "report.h5", "--format", form)
+    rows = (
+        pd.read_csv(io.StringIO(text), float_precision="round_trip")
+        if form == "csv"
+        else pd.DataFrame(json.loads(text))
+    )
+    assert list(rows.columns) == ["iteration", "key", "parameter", "coordinate", "value"]
+    assert not CONTROLS.search(text)
+    with h5py.File(sample / "report.h5") as report:
+        assert np.array_equal(rows[rows.key == "main/loss"].value.astype(float), report["main/loss"], equal_nan=True)
+    medians = rows.query("key == 'parameters/grad/percentiles' and coordinate == 50 and iteration == 100")
+    assert medians.value.tolist() == [3, 2.5]
+    assert MARKUP in set(rows.parameter)
+    assert float(rows[rows.key.str.contains("SUM")].value.iloc[0]) == np.inf
+    if form == "csv":
+        assert not (rows.key.str.match("[-=+@]") | rows.parameter.fillna("").str.match("[-=+@]")).any()
+
+
+def test_export_chooses_keys(sample):
+    rows = json.loads(
+        run("spotter", "export", sample / "report.h5", "--format", "json", "--keys", "val*", "--keys", "*/samples")
+    )
+    assert {row["key"] for row in rows} == {"validation/accuracy", "main/samples"}
+    assert "No key" in refusal("spotter", "export", sample / "report.h5", "--keys", "loss")
+
+
+@pytest.mark.parametrize("command", [["show"], ["export"], ["html", "-o", "page.html"]])
+def test_a_file_that_is_no_report_is_told_apart(sample, tmp_path, command):
+    path = tmp_path / "report.h5"
+
+    def error():
+        return refusal("spotter", command[0], path, *command[1:], cwd=tmp_path)
+
+    assert "does not exist" in error()
+    path.write_text("iteration,loss\n")
+    assert "is not an HDF5 file" in error()
+    h5py.File(path, "w").close()
+    assert "not a Spotter report" in error()
+    path.write_bytes((sample / "report.h5").read_bytes()[:50_000])
+    assert "is damaged" in error()
+    shutil.copy(sample / "report.h5", path)
+    with h5py.File(path, "a") as report:
+        report.attrs["spotter_format"] = 2
+    assert "newer format" in error()
+    assert not (tmp_path / "page.html").exists()
+
+
+def test_a_report_that_was_repacked_and_added_to_reads_and_resumes(sample, tmp_path):
+    shutil.copy(sample / "snapshot_iter_2000.h5", tmp_path)
+    subprocess.run(["h5repack", "-f", "GZIP=4", sample / "report.h5", tmp_path / "report.h5"], check=True)
+    with h5py.File(tmp_path / "report.h5", "a") as report:
+        report["notes"] = "mine"
+        report["main/short"] = [1, 2]
+        report["parameters/grad/words"] = ["a", "b"]
+        report["mine/loop"] = report["/"]
+        report["main/elsewhere"] = h5py.ExternalLink("missing.h5", "/x")
+    expected = run("spotter", "export", sample / "report.h5", "--keys", "[pv]*", "--keys", "main/loss")
+    assert run("spotter", "export", tmp_path / "report.h5", "--keys", "[pv]*", "--keys", "main/loss") == expected
+    run("every_reporter", tmp_path, 3000)
+    assert run("spotter", "export", tmp_path / "report.h5", "--keys", "[pv]*", "--keys", "main/loss") == expected
+    with h5py.File(tmp_path / "report.h5") as report:
+        assert report["notes"].asstr()[()] == "mine"
+
+
+def test_html_never_replaces_a_report(sample):
+    assert "names a report" in refusal("spotter", "html", sample / "report.h5", "-o", sample / "report.previous.h5")
+
+
+def test_the_page_draws_and_filters_in_a_browser_without_a_network(sample, tmp_path):
+    run("spotter", "html", sample / "report.h5", sample / "report.previous.h5", "-o", tmp_path / "page.html")
+    surprises = []
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        for event in ["pageerror", "dialog", "console"]:
+            page.on(event, lambda detail: surprises.append(detail))
+        page.on("request", lambda request: request.url.startswith(("file:", "data:")) or surprises.append(request.url))
+        page.goto((tmp_path / "page.html").as_uri())
+
+        assert page.locator("h2").all_inner_texts() == [
+            "Curves",
+            "Gradient size",
+            "Distributions",
+            "Sparsity",
+            "Images",
+        ]
+        assert MARKUP in page.locator("h3").all_inner_texts()
+        assert page.evaluate("[...document.images].map((image) => image.naturalWidth)") == [7, 7]
+        for canvas in page.locator("canvas").all():
+            canvas.hover()
+        page.get_by_label("main/loss").hover()
+        assert len(page.locator("#tip").inner_text().splitlines()) == 2
+        inked = "(canvas) => canvas.getContext('2d').getImageData(0, 0, canvas.width, canvas.height).data.some(Boolean)"
+        assert page.get_by_label("main/loss").evaluate(inked)
+
+        page.get_by_label("Filter by name").fill("L1/w")
+        assert page.locator("#sections h3").all_inner_texts() == ["l1/W"]
+        page.set_viewport_size({"width": 360, "height": 700})
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    assert surprises == []
