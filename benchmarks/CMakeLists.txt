@@ -7,3 +7,12 @@ endfunction()
 
 spotter_benchmark(statistics statistics.cpp)
 target_link_libraries(bench_statistics PRIVATE benchmark::benchmark hwy::hwy)
+
+spotter_benchmark(run run.cpp)
+# Its fdatasync() stands in for the C library's.
+set_target_properties(bench_run PROPERTIES ENABLE_EXPORTS ON)
+
+if(SPOTTER_HAS_CUDA)
+  spotter_benchmark(gpu gpu.cu)
+  add_dependencies(bench_gpu spotter_cuda)
+endif()

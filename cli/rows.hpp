@@ -6,8 +6,6 @@
 #include <bit>
 #include <spotter/reporters/report_reader.hpp>
 
-#include "support/thinned.hpp"
-
 namespace spotter::cli {
 
 /// Calls `visit(row, cells)` for each row of a column, in order.
@@ -22,18 +20,6 @@ void for_each_row(const ReportReader& report, const ReportColumn& column, Visit 
     const std::vector<double> cells = report.read(column.key, begin, end);
     for (std::size_t row = begin; row < end; ++row) visit(row, std::span{cells}.subspan((row - begin) * width, width));
   }
-}
-
-/// One curve for each cell of a row, without the rows that did not report it.
-inline std::vector<Thinned> curves_of(const ReportReader& report, const ReportColumn& column, std::size_t stretches) {
-  std::vector<Thinned> curves(column.shape.elements(), Thinned{stretches});
-  for_each_row(report, column, [&](std::size_t row, std::span<const double> cells) {
-    for (std::size_t cell = 0; cell < cells.size(); ++cell) {
-      if (!ReportReader::absent(cells[cell]))
-        curves[cell].add(static_cast<double>(column.iterations[row]), cells[cell]);
-    }
-  });
-  return curves;
 }
 
 /// Whether it has a single number in each row, other than the run's own clock.

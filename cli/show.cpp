@@ -8,37 +8,48 @@
 #include "commands.hpp"
 #include "rows.hpp"
 #include "support/text.hpp"
+#include "support/thinned.hpp"
 #include "table.hpp"
 
 namespace spotter::cli {
 namespace {
 
-constexpr std::size_t stretches = 24;
+constexpr std::size_t bars_in_sparkline = 24;
 
 std::string number(double value) { return ReportReader::absent(value) ? "" : fmt::format("{:.4g}", value); }
 
-/// A bar for each stretch, as high as the extreme that stands out most from the one before; "!" where it is not finite.
-std::string sparkline(const Thinned& curve) {
-  static constexpr std::array<std::string_view, 8> bars = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
-  std::vector<double> heights;
-  double before = Thinned::none;
-  Thinned::Stretch all;
-  for (const Thinned::Stretch& stretch : curve.stretches()) {
-    const double middle = stretch.low.y / 2 + stretch.high.y / 2;
-    heights.push_back(!std::isnan(stretch.gap_x)                               ? Thinned::none
-                      : middle < before - (stretch.high.y - stretch.low.y) / 4 ? stretch.low.y
-                                                                               : stretch.high.y);
-    before = middle;
-    all.join(stretch);
+/// A bar for the mean over each of some equal stretches of rows; "!" where that is not finite.
+class Sparkline {
+ public:
+  Sparkline(std::size_t rows, std::size_t length) : rows_{rows}, sums_(std::min(rows, length)), counts_(sums_.size()) {}
+
+  void add(std::size_t row, double value) {
+    if (ReportReader::absent(value)) return;
+    sums_[row * sums_.size() / rows_] += value;
+    ++counts_[row * sums_.size() / rows_];
   }
-  std::string line;
-  for (const double height : heights) {
-    const double share = (height / 2 - all.low.y / 2) / (all.high.y / 2 - all.low.y / 2);
-    line += std::isnan(height) ? "!"
-                               : bars[share > 0 ? static_cast<std::size_t>(std::lround(share * (bars.size() - 1))) : 0];
+
+  [[nodiscard]] std::string text() const {
+    static constexpr std::array<std::string_view, 8> bars = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
+    // In float, so that the rounding of sums does not make a constant look as if it moved.
+    const auto mean = [&](std::size_t index) { return double{static_cast<float>(sums_[index] / counts_[index])}; };
+    double low = INFINITY;
+    double high = -low;
+    for (std::size_t index = 0; index < sums_.size(); ++index) {
+      if (std::isfinite(mean(index))) std::tie(low, high) = std::pair{std::min(low, mean(index)), std::max(high, mean(index))};
+    }
+    std::string line;
+    for (std::size_t index = 0; index < sums_.size(); ++index) {
+      const double height = high > low ? (mean(index) - low) / (high - low) * (bars.size() - 1) : 0;
+      line += counts_[index] == 0 ? " " : std::isfinite(mean(index)) ? bars.at(std::lround(height)) : "!";
+    }
+    return line;
   }
-  return line;
-}
+
+ private:
+  std::size_t rows_;
+  std::vector<double> sums_, counts_;
+};
 
 /// The latest value of each cell, looking back only as far as one may be missing.
 std::vector<double> latest(const ReportReader& report, const ReportColumn& column) {
@@ -85,17 +96,17 @@ std::string describe_metrics(const ReportReader& report) {
   Table table{{"metric", "history", "latest", "best", "min", "max"}, 2};
   for (const ReportColumn& column : report.columns()) {
     if (!is_metric(column)) continue;
-    Thinned curve{stretches};
+    Sparkline history{column.iterations.size(), bars_in_sparkline};
+    Thinned::Stretch all;
     std::optional<double> last;
     for_each_row(report, column, [&](std::size_t row, std::span<const double> cells) {
-      if (!ReportReader::absent(cells[0]))
-        curve.add(static_cast<double>(column.iterations[row]), last.emplace(cells[0]));
+      if (ReportReader::absent(cells[0])) return;
+      history.add(row, last.emplace(cells[0]));
+      const Thinned::Point point{static_cast<double>(column.iterations[row]), cells[0]};
+      if (std::isfinite(point.y)) all.join({.low = point, .high = point});
     });
-    Thinned::Stretch all;
-    for (const Thinned::Stretch& stretch : curve.stretches()) all.join(stretch);
-    if (last)
-      table.add({printable(column.key), sparkline(curve), number(*last), best_of(column.key, all), number(all.low.y),
-                 number(all.high.y)});
+    if (!last) continue;
+    table.add({printable(column.key), history.text(), number(*last), best_of(column.key, all), number(all.low.y), number(all.high.y)});
   }
   return table.text();
 }
@@ -125,8 +136,11 @@ std::string describe_layers(const ReportReader& report, const std::string& name,
   };
 
   if (const auto norm = std::ranges::find(all, report.find(name + "/grad/l2")); norm != all.end()) {
-    const std::vector<Thinned> curves = curves_of(report, **norm, stretches / 2);
-    add_column("grad/l2 history", [&](std::size_t row) { return sparkline(curves[row]); });
+    std::vector<Sparkline> histories(labels.size(), {(*norm)->iterations.size(), bars_in_sparkline / 2});
+    for_each_row(report, **norm, [&](std::size_t row, std::span<const double> cells) {
+      for (std::size_t cell = 0; cell < cells.size(); ++cell) histories[cell].add(row, cells[cell]);
+    });
+    add_column("grad/l2 history", [&](std::size_t row) { return histories[row].text(); });
   }
   const std::size_t text_columns = heading.size();
   for (const ReportColumn* column : choose_columns(report, name, all)) {

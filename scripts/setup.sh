@@ -4,6 +4,9 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
+# shellcheck disable=SC2034 # for the scripts that source this
+mapfile -t build_packages <scripts/packages.txt
+
 # Installs those of the named Debian or Ubuntu packages that are missing, and says which.
 install_packages() {
   if ! command -v apt-get >/dev/null; then
@@ -24,12 +27,6 @@ install_packages() {
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
-install_build_packages() {
-  local packages
-  mapfile -t packages <scripts/packages.txt
-  install_packages "${packages[@]}" "$@"
-}
-
 # build FOLDER [TARGET...]: configures a Release build if there is none, and builds the targets, or everything.
 build() {
   local folder=$1
@@ -43,6 +40,5 @@ python_environment() {
   cmp -s "$2" "$1/requirements.txt" && return
   install_packages python3-venv
   python3 -m venv "$1"
-  "$1/bin/pip" install --quiet --requirement "$2"
-  cp "$2" "$1/requirements.txt"
+  "$1/bin/pip" install --quiet --requirement "$2" && cp "$2" "$1/requirements.txt"
 }

@@ -9,7 +9,7 @@ const theme = (name) => getComputedStyle(document.documentElement).getPropertyVa
 function format(value, digits = 4) {
   if (!Number.isFinite(value) || value === 0) return String(value);
   const size = Math.abs(value);
-  if (size < 1e-3 || size >= 1e6) return value.toExponential(digits - 1).replace(/\.?0*e\+?/, "e");
+  if (size < 1e-4 || size >= 1e6) return value.toExponential(digits - 1).replace(/\.?0*e\+?/, "e");
   return String(Number(value.toPrecision(digits)));
 }
 
@@ -153,10 +153,10 @@ function lineChart(label, lines, log) {
     const [x, y] = drawAxes(pen, width, height, lines.map((line) => line.x), lines.map((line) => line.y), log);
     for (const line of lines) {
       const dense = line.x.length > width / 2;
-      pen.globalAlpha = dense && lines.length > 1 ? 0.7 : 1;
+      pen.globalAlpha = dense && lines.length > 1 ? 0.8 : 1;
       const dashes = [[], [6, 3], [2, 3]][Math.floor(line.style / COLOURS.length)];
       const points = Array.from(line.x, (value, index) => [x(value), y(line.y[index])]);
-      drawLine(pen, points, COLOURS[line.style % COLOURS.length], { width: dense ? 0.8 : 1.8, dashes });
+      drawLine(pen, points, COLOURS[line.style % COLOURS.length], { width: dense ? 1.2 : 1.8, dashes });
     }
     return (pixel) => lines.map((line) => {
       const index = nearest(line.x, x, pixel);

@@ -8,6 +8,7 @@
 #include <spotter/reporters/images.hpp>
 
 #include "rows.hpp"
+#include "support/thinned.hpp"
 
 namespace spotter::cli {
 namespace {
@@ -35,7 +36,11 @@ Json curves(const ReportReader& report, double bytes) {
   Json all = Json::array();
   for (const ReportColumn& column : report.columns()) {
     if (!is_metric(column)) continue;
-    const std::vector<Thinned::Point> points = curves_of(report, column, stretches).front().points();
+    Thinned curve{stretches};
+    for_each_row(report, column, [&](std::size_t row, std::span<const double> cells) {
+      if (!ReportReader::absent(cells[0])) curve.add(static_cast<double>(column.iterations[row]), cells[0]);
+    });
+    const std::vector<Thinned::Point> points = curve.points();
     std::vector<float> x;
     std::vector<float> y;
     for (const Thinned::Point& point : points) {

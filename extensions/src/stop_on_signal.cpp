@@ -14,8 +14,11 @@ std::atomic<int> arrived = 0;
 std::mutex mutex;
 int runs = 0;
 std::array<struct sigaction, signals.size()> programs_own;
+struct sigaction programs_own_for_pipes;
 
 void note_signal(int signal) {
+  // Ctrl-C also ends the rest of a pipeline, and the last lines of output must not kill the run while it saves.
+  std::signal(SIGPIPE, SIG_IGN);
   if (arrived.exchange(signal) == 0) return;
   std::signal(signal, SIG_DFL);
   std::raise(signal);
@@ -30,6 +33,7 @@ void StopOnSignal::initialize(Context& /*context*/) {
   const std::lock_guard lock{mutex};
   if (runs++ > 0) return;
   arrived = 0;
+  sigaction(SIGPIPE, nullptr, &programs_own_for_pipes);
   struct sigaction action {};
   action.sa_handler = note_signal;
   action.sa_flags = SA_RESTART;
@@ -45,6 +49,7 @@ void StopOnSignal::finalize(Context& /*context*/) {
   const std::lock_guard lock{mutex};
   received_ = arrived;
   if (--runs > 0) return;
+  if (received_ != 0) sigaction(SIGPIPE, &programs_own_for_pipes, nullptr);
   for (std::size_t index = 0; index < signals.size(); ++index) sigaction(signals[index], &programs_own[index], nullptr);
 }
 

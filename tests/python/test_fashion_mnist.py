@@ -77,8 +77,7 @@ def test_any_number_of_kills_changes_nothing(tmp_path, data):
         with start(*flags, "--out", tmp_path / "killed") as training:
             time.sleep(delays.uniform(0.02, 0.3))
             training.kill()
-    with start(*flags, "--out", tmp_path / "killed"):
-        pass
+    run("fashion_mnist", *flags, "--out", tmp_path / "killed")
     assert "resumed at iteration 300" in run("fashion_mnist", *flags, "--out", tmp_path / "killed")
     for name in ["report.h5", "snapshot_iter_300_stop.h5"]:
         assert contents(tmp_path / "killed" / name) == contents(tmp_path / "unbroken" / name)

@@ -43,11 +43,7 @@ def test_show_follows_a_run(tmp_path):
 @pytest.mark.parametrize("form", ["csv", "json"])
 def test_export_gives_each_reported_cell_at_full_precision(sample, form):
     text = run("spotter", "export", sample / "report.h5", "--format", form)
-    rows = (
-        pd.read_csv(io.StringIO(text), float_precision="round_trip")
-        if form == "csv"
-        else pd.DataFrame(json.loads(text))
-    )
+    rows = pd.read_csv(io.StringIO(text), dtype={"value": str}) if form == "csv" else pd.DataFrame(json.loads(text))
     assert list(rows.columns) == ["iteration", "key", "parameter", "coordinate", "value"]
     assert not CONTROLS.search(text)
     with h5py.File(sample / "report.h5") as report:
