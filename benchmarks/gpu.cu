@@ -1,11 +1,11 @@
 // bench_gpu MODEL [DIVISOR]: the GPU engine beside one read of the data and beside cub::DeviceRadixSort of each tensor,
 // as JSON in milliseconds. It fails unless the engine's percentiles equal the sort's. DIVISOR shrinks every tensor.
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <chrono>
 #include <cub/device/device_radix_sort.cuh>
+#include <iomanip>
+#include <iostream>
 #include <spotter/nn/random.hpp>
 #include <spotter/runtime.hpp>
 #include <spotter/statistics.hpp>
@@ -59,23 +59,28 @@ void run(const std::string& model, std::int64_t divisor) {
     tensors.push_back(all.rows(start, start + size));
     start += size;
   }
-  const auto sorted_like = [&](const TensorView& tensor) { return sorted.data<float>() + (tensor.data<float>() - all.data<float>()); };
+  const auto sorted_like = [&](const TensorView& tensor) {
+    return sorted.data<float>() + (tensor.data<float>() - all.data<float>());
+  };
 
   int processors = 0;
   check(cudaDeviceGetAttribute(&processors, cudaDevAttrMultiProcessorCount, device.index()));
   const double read = best_milliseconds(repeats, [&] {
-    read_kernel<<<8 * processors, 256>>>(static_cast<const uint4*>(all.data()), total / 4, static_cast<unsigned*>(sorted.data()));
+    read_kernel<<<8 * processors, 256>>>(static_cast<const uint4*>(all.data()), total / 4,
+                                         static_cast<unsigned*>(sorted.data()));
   });
 
   StatisticsEngine engine;
   const double ours = best_milliseconds(repeats, [&] { static_cast<void>(engine.compute(tensors)); });
 
   std::size_t bytes = 0;
-  check(cub::DeviceRadixSort::SortKeys(nullptr, bytes, all.data<float>(), sorted.data<float>(), std::ranges::max(sizes)));
+  check(
+      cub::DeviceRadixSort::SortKeys(nullptr, bytes, all.data<float>(), sorted.data<float>(), std::ranges::max(sizes)));
   const Tensor scratch = Tensor::empty({static_cast<std::int64_t>(bytes)}, DType::uint8, device);
   const double sort = best_milliseconds(repeats, [&] {
     for (const TensorView& tensor : tensors) {
-      check(cub::DeviceRadixSort::SortKeys(scratch.data(), bytes, tensor.data<float>(), sorted_like(tensor), tensor.size()));
+      check(cub::DeviceRadixSort::SortKeys(scratch.data(), bytes, tensor.data<float>(), sorted_like(tensor),
+                                           tensor.size()));
     }
   });
 
@@ -83,12 +88,15 @@ void run(const std::string& model, std::int64_t divisor) {
   const std::vector<TensorStatistics> results = engine.compute(tensors, options).to_host();
   for (std::size_t index = 0; index < tensors.size(); ++index) {
     for (std::size_t which = 0; which < options.percentiles.size(); ++which) {
-      const auto rank = static_cast<std::int64_t>(static_cast<double>(sizes[index] - 1) * (options.percentiles[which] / 100));
+      const auto rank =
+          static_cast<std::int64_t>(static_cast<double>(sizes[index] - 1) * (options.percentiles[which] / 100));
       const double expected = TensorView{sorted_like(tensors[index]) + rank, DType::float32, {}, device}.to_host()[0];
-      if (results[index].percentiles[which] != expected) throw std::runtime_error{fmt::format("Tensor {} differs from its sort.", index)};
+      if (results[index].percentiles[which] != expected)
+        throw std::runtime_error{"Tensor " + std::to_string(index) + " differs from its sort."};
     }
   }
-  fmt::print("{{\"device\": {:?}, \"read\": {}, \"spotter\": {}, \"sort\": {}}}\n", device.description(), read, ours, sort);
+  std::cout << R"({"device": )" << std::quoted(device.description()) << R"(, "read": )" << read << R"(, "spotter": )"
+            << ours << R"(, "sort": )" << sort << "}\n";
 }
 
 }  // namespace
@@ -97,7 +105,7 @@ int main(int argc, char** argv) {
   try {
     run(argc > 1 ? argv[1] : "gpt2", argc > 2 ? std::max(std::stoll(argv[2]), 1LL) : 1);
   } catch (const std::exception& error) {
-    fmt::print(stderr, "{}\n", error.what());
+    std::cerr << error.what() << '\n';
     return 1;
   }
 }

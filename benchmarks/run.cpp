@@ -58,8 +58,8 @@ class Timed final : public Reporter {
       std::ranges::sort(part);
       return part[part.size() / 2];
     };
-    return fmt::format("{:.1f} ms and {:.0f} MB early; {:.1f} ms and {:.0f} MB at the end", median(milliseconds_, 1), median(megabytes_, 1),
-                       median(milliseconds_, 9), median(megabytes_, 9));
+    return fmt::format("{:.1f} ms and {:.0f} MB early; {:.1f} ms and {:.0f} MB at the end", median(milliseconds_, 1),
+                       median(megabytes_, 1), median(milliseconds_, 9), median(megabytes_, 9));
   }
 
  private:
@@ -75,23 +75,27 @@ std::vector<Parameter> tiny_parameters(int count) {
   std::vector<Parameter> parameters;
   parameters.reserve(count);
   for (int index = 0; index < count; ++index) {
-    parameters.push_back({fmt::format("block{}/W{}", index / 10, index % 10), random.normal({16}), random.normal({16}, {}, 1.0 / (1 + index))});
+    parameters.push_back({fmt::format("block{}/W{}", index / 10, index % 10), random.normal({16}),
+                          random.normal({16}, {}, 1.0 / (1 + index))});
   }
   return parameters;
 }
 
 void idle_loop() {
   ExtensionManager manager;
-  for (int count = 0; count < 10; ++count) manager.extend([](Context&) {}, {.trigger = every(iterations(10 * million))});
+  for (int count = 0; count < 10; ++count)
+    manager.extend([](Context&) {}, {.trigger = every(iterations(10 * million))});
   const std::function<void(Context&)> step = [](Context& context) { static_cast<void>(context.before_update()); };
   for (int warm = 0; warm < 1000; ++warm) manager.step(step);
   const double before = resident_megabytes();
   const Clock::time_point start = Clock::now();
   for (std::int64_t count = 0; count < million; ++count) manager.step(step);
-  print("A step with ten idle extensions", fmt::format("{:.2f} µs; memory grows by {:.1f} MB in a million steps", seconds_since(start), resident_megabytes() - before));
+  print("A step with ten idle extensions", fmt::format("{:.2f} µs; memory grows by {:.1f} MB in a million steps",
+                                                       seconds_since(start), resident_megabytes() - before));
 }
 
-std::string commits(const fs::path& path, int tensors, std::int64_t steps, std::int64_t sample_every, std::int64_t commit_every) {
+std::string commits(const fs::path& path, int tensors, std::int64_t steps, std::int64_t sample_every,
+                    std::int64_t commit_every) {
   ExtensionManager manager{tiny_parameters(tensors), {.length = iterations(steps)}};
   manager.extend(ParameterStatistics{}, {.trigger = every(iterations(sample_every))});
   const Timed& timed = manager.extend(Timed{path, commit_every});
@@ -110,7 +114,8 @@ std::string on_disk(const fs::path& path, bool slow) {
   const double seconds = seconds_since(start);
   manager.finish();
   disk_is_slow = false;
-  return fmt::format("{:.1f} s for {} steps; {} rows kept", seconds, steps, ReportReader{path}.read("main/loss").size());
+  return fmt::format("{:.1f} s for {} steps; {} rows kept", seconds, steps,
+                     ReportReader{path}.read("main/loss").size());
 }
 
 }  // namespace

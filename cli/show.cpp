@@ -36,7 +36,8 @@ class Sparkline {
     double low = INFINITY;
     double high = -low;
     for (std::size_t index = 0; index < sums_.size(); ++index) {
-      if (std::isfinite(mean(index))) std::tie(low, high) = std::pair{std::min(low, mean(index)), std::max(high, mean(index))};
+      if (std::isfinite(mean(index)))
+        std::tie(low, high) = std::pair{std::min(low, mean(index)), std::max(high, mean(index))};
     }
     std::string line;
     for (std::size_t index = 0; index < sums_.size(); ++index) {
@@ -106,7 +107,8 @@ std::string describe_metrics(const ReportReader& report) {
       if (std::isfinite(point.y)) all.join({.low = point, .high = point});
     });
     if (!last) continue;
-    table.add({printable(column.key), history.text(), number(*last), best_of(column.key, all), number(all.low.y), number(all.high.y)});
+    table.add({printable(column.key), history.text(), number(*last), best_of(column.key, all), number(all.low.y),
+               number(all.high.y)});
   }
   return table.text();
 }
