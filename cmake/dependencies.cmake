@@ -9,7 +9,5 @@ find_package(nlohmann_json 3 CONFIG REQUIRED)
 find_package(HDF5 1.10 REQUIRED COMPONENTS C HL)
 find_package(ZLIB REQUIRED)
 find_package(PNG REQUIRED)
-# protozero comes without a CMake package.
-find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_writer.hpp REQUIRED)
 set(BLA_VENDOR OpenBLAS)
 find_package(BLAS REQUIRED)

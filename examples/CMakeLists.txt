@@ -1,7 +1,23 @@
-add_executable(fashion_mnist fashion_mnist/main.cpp fashion_mnist/flags.cpp)
-target_link_libraries(fashion_mnist PRIVATE spotter::spotter CLI11::CLI11)
+add_library(example_flags STATIC common/command_line.cpp)
+target_include_directories(example_flags PUBLIC .)
+target_link_libraries(example_flags PRIVATE CLI11::CLI11)
 # The flag parser takes long to optimise and runs once.
-set_property(SOURCE fashion_mnist/flags.cpp PROPERTY COMPILE_OPTIONS -O0)
+target_compile_options(example_flags PRIVATE -O0)
+
+# Builds the sources of one folder, and links any further arguments.
+function(spotter_example name)
+  file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cpp ${name}/*.cu)
+  add_executable(${name} ${sources})
+  target_link_libraries(${name} PRIVATE ${ARGN} spotter::spotter example_flags)
+  if(SPOTTER_HAS_CUDA)
+    add_dependencies(${name} spotter_cuda)
+  endif()
+endfunction()
+
+spotter_example(fashion_mnist)
 if(SPOTTER_HAS_CUDA)
-  add_dependencies(fashion_mnist spotter_cuda)
+  spotter_example(raw_cuda)
+endif()
+if(SPOTTER_HAS_LIBTORCH)
+  spotter_example(torch_convnet spotter::libtorch)
 endif()

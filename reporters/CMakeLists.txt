@@ -1,6 +1,5 @@
 target_include_directories(spotter PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> PRIVATE src)
 target_link_libraries(spotter PRIVATE nlohmann_json::nlohmann_json PNG::PNG)
-target_include_directories(spotter SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 target_sources(spotter PRIVATE
   src/output.cpp
   src/window.cpp

@@ -7,10 +7,19 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 # shellcheck disable=SC2034 # for the scripts that source this
 mapfile -t build_packages <scripts/packages.txt
 
+# Whether a conda environment made from environment.yml is active. Many people always have some other one active.
+in_conda() { [[ -n ${CONDA_PREFIX-} && -f $CONDA_PREFIX/include/hwy/highway.h ]]; }
+
+if in_conda; then export CMAKE_PREFIX_PATH=$CONDA_PREFIX${CMAKE_PREFIX_PATH:+:$CMAKE_PREFIX_PATH}; fi
+
 # Installs those of the named Debian or Ubuntu packages that are missing, and says which.
 install_packages() {
+  if in_conda; then
+    echo "Using the conda environment $CONDA_PREFIX."
+    return
+  fi
   if ! command -v apt-get >/dev/null; then
-    echo "There is no apt-get here, so these must be installed already: $*" >&2
+    echo "There is no apt-get here, so use environment.yml, or have these installed already: $*" >&2
     return
   fi
   local package missing=() as_root=()
@@ -20,7 +29,7 @@ install_packages() {
   ((${#missing[@]} > 0)) || return 0
   echo "Installing: ${missing[*]}"
   if ((EUID != 0)); then
-    command -v sudo >/dev/null || { echo "That needs root or sudo." >&2 && exit 1; }
+    command -v sudo >/dev/null || { echo "That needs root or sudo. Without either, use environment.yml." >&2 && exit 1; }
     as_root=(sudo)
   fi
   "${as_root[@]}" apt-get update -qq

@@ -10,10 +10,11 @@ target_compile_options(test_support PUBLIC "$<$<COMPILE_LANGUAGE:CXX>:-O1>")
 
 # Builds the .cpp files of the current folder into test_NAME, and gives CTest each test case. Cases tagged [device]
 # run on the CPU and again as cuda/..., those tagged [cuda] only as cuda/..., and [golden] becomes a label.
+# Further arguments are libraries.
 function(spotter_tests name)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
   add_executable(test_${name} ${sources})
-  target_link_libraries(test_${name} PRIVATE test_support)
+  target_link_libraries(test_${name} PRIVATE ${ARGN} test_support)
 
   # Catch2 warns of a selection without tests, so only those that the tags call for are made.
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${sources})
@@ -41,6 +42,7 @@ function(spotter_tests name)
 endfunction()
 
 file(GLOB folders CONFIGURE_DEPENDS */CMakeLists.txt)
+list(FILTER folders EXCLUDE REGEX /outside/CMakeLists.txt$)
 foreach(list IN LISTS folders)
   cmake_path(GET list PARENT_PATH folder)
   add_subdirectory(${folder})

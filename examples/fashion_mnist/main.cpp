@@ -7,11 +7,20 @@
 #include <spotter/reporters.hpp>
 #include <spotter/training.hpp>
 
-#include "flags.hpp"
+#include "common/command_line.hpp"
 
 using namespace spotter;
 
 namespace {
+
+struct Flags : CommonFlags {
+  double epochs = 10;
+  std::int64_t batch_size = 128;
+  std::int64_t stats_every = 10;
+  std::string data = fashion_mnist_folder;
+  std::int64_t limit = INT64_MAX;
+  double commit_interval = 5;
+};
 
 // An extension is a class with a run() method. This one reports each parameter's largest gradient, as the table
 // "largest_gradient/absmax". On a GPU it only queues work: the numbers reach the report when they are ready.
@@ -58,7 +67,7 @@ void train(const Flags& flags) {
 
   // A snapshot holds all that a resumed run needs to equal an unbroken one. There is also one when the run stops,
   // and with StopOnSignal that includes Ctrl-C.
-  const std::filesystem::path out = flags.out.empty() ? fresh_folder() : flags.out;
+  const std::filesystem::path out = flags.output_folder();
   trainer.extend(Snapshot{out, {.keep = 3, .autoload = flags.resume, .overwrite = flags.overwrite}},
                  {.trigger = flags.snapshot_every > 0 ? every(iterations(flags.snapshot_every)) : manual_schedule({})});
   trainer.extend(StopOnSignal{});
@@ -91,10 +100,14 @@ void train(const Flags& flags) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  try {
-    train(read_flags(argc, argv));
-  } catch (const std::exception& error) {
-    std::cerr << "fashion_mnist: " << error.what() << '\n';
-    return 1;
-  }
+  Flags flags;
+  return CommandLine{"Trains a small network on Fashion-MNIST while watching every parameter.", flags}
+      .add("--epochs", flags.epochs, "Passes over the training data, unless --iterations is given")
+      .add("--batch-size", flags.batch_size, "Examples in a step")
+      .add("--stats-every", flags.stats_every, "Steps between statistics; 0 is off", 0)
+      .add("--data", flags.data, "The folder of the four IDX files")
+      .add("--limit", flags.limit, "Use only the first N examples of each split")
+      .add("--commit-interval", flags.commit_interval, "Seconds between commits of the report; 0 is every row")
+      .add_resume()
+      .run(argc, argv, [&] { train(flags); });
 }

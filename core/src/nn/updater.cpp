@@ -74,10 +74,10 @@ void StandardUpdater::update(Context& context) {
   if (options_.accumulate > 1) {
     std::map<std::string, Summary> summaries;
     for (std::int64_t batch = 0; batch < options_.accumulate; ++batch) {
-      for (const auto& [key, value] : batch == 0 ? std::move(metrics) : compute_gradients(context))
-        summaries[key].add(value);
+      if (batch > 0) metrics = compute_gradients(context);
+      for (const auto& [key, value] : metrics) summaries[key].add(value);
     }
-    metrics = {};
+    metrics.clear();
     for (const auto& [key, summary] : summaries) metrics.emplace_back(key, summary.mean());
   }
   const auto examples = static_cast<double>(context.progress().examples - context.previous().examples);
@@ -145,7 +145,7 @@ std::vector<Parameter> StandardUpdater::parameters() const {
   std::vector<Parameter> all;
   for (std::size_t index = 0; index < owned.size(); ++index) {
     for (const auto& [name, weight] : owned[index])
-      all.push_back({qualified(trainees_[index].name, name), weight.data(), weight.grad()});
+      all.push_back({qualified(trainees_[index].name, name), weight.data(), weight.grad(), !weight.frozen()});
   }
   return all;
 }

@@ -19,6 +19,9 @@ class MemoryBackend {
 
   [[nodiscard]] virtual std::shared_ptr<void> allocate(std::size_t bytes, const Stream& stream) = 0;
 
+  /// Empty if `data` points into the device's memory. Otherwise it completes "its pointer ...", and says what to do.
+  [[nodiscard]] virtual std::string_view misplaced(const void* data, const Device& device) = 0;
+
   /// `target` is contiguous.
   virtual void clear(const TensorView& target) = 0;
 

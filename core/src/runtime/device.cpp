@@ -13,8 +13,11 @@ namespace {
 
 /// Empty if the GPU is usable.
 std::string why_unusable(int index) {
+  // Adapters ask again for every tensor.
+  thread_local int last_usable = -1;
   try {
-    gpu().probe(index);
+    if (index != last_usable) gpu().probe(index);
+    last_usable = index;
     return {};
   } catch (const DeviceError& error) {
     return error.what();

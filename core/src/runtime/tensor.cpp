@@ -45,6 +45,14 @@ void read_on(const Stream& stream, const TensorView& source, Work work) {
 }  // namespace
 
 TensorView::TensorView(const void* data, DType dtype, const Shape& shape, Stream stream, ViewOptions options)
+    : TensorView{std::move(options), data, dtype, shape, std::move(stream)} {
+  if (size_ == 0) return;
+  const std::string_view fault = memory_of(device()).misplaced(data, device());
+  if (fault.empty()) return;
+  throw ArgumentError{fmt::format("TensorView: {} was declared to be on {}, but its pointer {}", describe(*this), device().name(), fault)};
+}
+
+TensorView::TensorView(ViewOptions options, const void* data, DType dtype, const Shape& shape, Stream stream)
     : data_{const_cast<void*>(data)},
       dtype_{dtype},
       shape_{shape},
@@ -72,7 +80,7 @@ TensorView TensorView::reshape(const Shape& shape) const {
                                     to_string(shape), shape.elements())};
   }
   if (!is_contiguous()) throw ArgumentError{"reshape: the view has gaps or another order. Reshape its clone()."};
-  return {data_, dtype_, shape, stream_, {.keep_alive = keep_alive_}};
+  return {{.keep_alive = keep_alive_}, data_, dtype_, shape, stream_};
 }
 
 TensorView TensorView::rows(std::int64_t begin, std::int64_t end) const {
@@ -124,7 +132,7 @@ void TensorView::expect(DType dtype) const {
 
 void TensorView::read(void* values, DType dtype) const {
   if (dtype == dtype_) {
-    TensorView{values, dtype, shape_}.copy_from(*this);
+    TensorView{ViewOptions{}, values, dtype, shape_, {}}.copy_from(*this);
   } else {
     convert(values, dtype, contiguous(to(Device::cpu())).data(), dtype_, size_);
   }
@@ -134,7 +142,7 @@ Tensor Tensor::empty(const Shape& shape, DType dtype, const Stream& stream) {
   const std::size_t bytes = static_cast<std::size_t>(shape.elements()) * size_of(dtype);
   std::shared_ptr<void> memory = bytes > 0 ? memory_of(stream.device()).allocate(bytes, stream) : nullptr;
   const void* const data = memory.get();
-  return Tensor{TensorView{data, dtype, shape, stream, {.keep_alive = std::move(memory)}}};
+  return Tensor{TensorView{{.keep_alive = std::move(memory)}, data, dtype, shape, stream}};
 }
 
 Tensor Tensor::zeros(const Shape& shape, DType dtype, const Stream& stream) {

@@ -76,14 +76,18 @@ void Serializer::operator()(std::string_view name, std::string& field) const {
   if (loading()) field = saved;
 }
 
-void Serializer::operator()(std::string_view name, std::vector<double>& field) const {
+template <Element T>
+void Serializer::list(std::string_view name, std::vector<T>& field) const {
   if (saving()) return (*this)(name, TensorView{field});
   const auto& saved = fetch<Tensor>(name);
-  if (saved.dtype() != DType::float64 || saved.shape().rank() != 1) {
-    refuse(prefix_ + std::string{name}, describe(saved), "a list of float64");
+  if (saved.dtype() != dtype_of<T> || saved.shape().rank() != 1) {
+    refuse(prefix_ + std::string{name}, describe(saved), fmt::format("a list of {}", name_of(dtype_of<T>)));
   }
-  if (loading()) field = saved.to_host();
+  if (loading()) field = saved.to_host<T>();
 }
+
+void Serializer::operator()(std::string_view name, std::vector<double>& field) const { list(name, field); }
+void Serializer::operator()(std::string_view name, std::vector<std::uint8_t>& field) const { list(name, field); }
 
 void Serializer::operator()(std::string_view name, const TensorView& field) const {
   if (saving()) {

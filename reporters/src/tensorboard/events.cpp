@@ -7,16 +7,14 @@
 #include <cmath>
 #include <fstream>
 #include <numeric>
-#include <protozero/pbf_reader.hpp>
-#include <protozero/pbf_writer.hpp>
 #include <vector>
 
 #include "support/files.hpp"
+#include "tensorboard/wire.hpp"
 
 namespace spotter::tensorboard {
 namespace {
 
-using protozero::pbf_writer;
 using Word = boost::endian::little_uint32_buf_t;
 
 // Field numbers, from TensorFlow's event.proto and summary.proto.
@@ -48,15 +46,10 @@ std::uint32_t checksum(const void* bytes, std::size_t size) {
   return std::rotr(static_cast<std::uint32_t>(crc.checksum()), 15) + 0xa282ead8;
 }
 
-template <class Fill>
-std::string event_record(std::int64_t step, Fill fill) {
-  std::string message;
-  pbf_writer writer{message};
-  writer.add_double(event::wall_time,
-                    std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count());
-  writer.add_int64(event::step, step);
-  fill(writer);
-
+/// A record of an event: its time, its step, and one field that says what happened.
+std::string event_record(std::int64_t step, int field, std::string_view contents) {
+  const double now = std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
+  const std::string message = Message{}.real(event::wall_time, now).integer(event::step, step).text(field, contents).bytes();
   Header header{};
   header.length = message.size();
   header.checksum = checksum(&header.length, sizeof header.length);
@@ -65,19 +58,19 @@ std::string event_record(std::int64_t step, Fill fill) {
          std::string(reinterpret_cast<const char*>(&footer), sizeof footer);
 }
 
-template <class Fill>
-void add_value(std::string& summary, const std::string& tag, Fill fill) {
-  pbf_writer parent{summary};
-  pbf_writer writer{parent, value::in_summary};
-  writer.add_string(value::tag, tag);
-  fill(writer);
+/// Of an event that event_record() made, where two one-byte keys and the time come before it.
+std::int64_t step_of(std::string_view message) {
+  return Message::read_varint(message.substr(std::min(message.size(), 2 + sizeof(double))));
+}
+
+std::string in_summary(Message content, const std::string& tag) {
+  return Message{}.nested(value::in_summary, content.text(value::tag, tag)).bytes();
 }
 
 }  // namespace
 
 void Summary::add_scalar(const std::string& tag, double value) {
-  add_value(message_, tag,
-            [&](pbf_writer& writer) { writer.add_float(value::simple_value, static_cast<float>(value)); });
+  message_ += in_summary(Message{}.real(value::simple_value, static_cast<float>(value)), tag);
 }
 
 void Summary::add_histogram(const std::string& tag, const Histogram& histogram) {
@@ -87,41 +80,28 @@ void Summary::add_histogram(const std::string& tag, const Histogram& histogram) 
     limits.push_back(
         std::lerp(histogram.min, histogram.max, static_cast<double>(bin) / static_cast<double>(counts.size())));
   }
-  add_value(message_, tag, [&](pbf_writer& parent) {
-    pbf_writer writer{parent, value::histogram};
-    writer.add_double(histogram::min, histogram.min);
-    writer.add_double(histogram::max, histogram.max);
-    writer.add_double(histogram::num, std::reduce(counts.begin(), counts.end()));
-    writer.add_double(histogram::sum, histogram.sum);
-    writer.add_double(histogram::sum_squares, histogram.squares);
-    writer.add_packed_double(histogram::bucket_limit, limits.begin(), limits.end());
-    writer.add_packed_double(histogram::bucket, counts.begin(), counts.end());
-  });
+  Message bins;
+  bins.real(histogram::min, histogram.min).real(histogram::max, histogram.max);
+  bins.real(histogram::num, std::reduce(counts.begin(), counts.end()));
+  bins.real(histogram::sum, histogram.sum).real(histogram::sum_squares, histogram.squares);
+  bins.reals(histogram::bucket_limit, limits).reals(histogram::bucket, counts);
+  message_ += in_summary(Message{}.nested(value::histogram, bins), tag);
 }
 
 void Summary::add_image(const std::string& tag, int height, int width, int channels, const std::string& png) {
-  add_value(message_, tag, [&](pbf_writer& parent) {
-    pbf_writer writer{parent, value::image};
-    writer.add_int32(image::height, height);
-    writer.add_int32(image::width, width);
-    writer.add_int32(image::colorspace, channels);
-    writer.add_bytes(image::encoded, png);
-  });
+  Message picture;
+  picture.integer(image::height, height).integer(image::width, width).integer(image::colorspace, channels);
+  message_ += in_summary(Message{}.nested(value::image, picture.text(image::encoded, png)), tag);
 }
 
 std::string Summary::record(std::int64_t step) const {
-  return message_.empty()
-             ? ""
-             : event_record(step, [&](pbf_writer& writer) { writer.add_message(event::summary, message_); });
+  return message_.empty() ? "" : event_record(step, event::summary, message_);
 }
 
 std::string opening_records(std::optional<std::int64_t> restart) {
-  std::string records =
-      event_record(0, [](pbf_writer& writer) { writer.add_string(event::file_version, "brain.Event:2"); });
+  std::string records = event_record(0, event::file_version, "brain.Event:2");
   if (!restart) return records;
-  return records + event_record(*restart, [](pbf_writer& parent) {
-           pbf_writer{parent, event::session_log}.add_enum(session_log::status, session_log::start);
-         });
+  return records + event_record(*restart, event::session_log, Message{}.integer(session_log::status, session_log::start).bytes());
 }
 
 std::uintmax_t bytes_up_to(const std::filesystem::path& file, std::int64_t step) {
@@ -135,7 +115,7 @@ std::uintmax_t bytes_up_to(const std::filesystem::path& file, std::int64_t step)
     message.resize(header.length.value());
     stream.read(message.data(), std::ssize(message)).read(reinterpret_cast<char*>(&footer), sizeof footer);
     if (!stream || footer.value() != checksum(message.data(), message.size())) break;
-    if (protozero::pbf_reader reader{message}; reader.next(event::step) && reader.get_int64() > step) break;
+    if (step_of(message) > step) break;
   }
   return good;
 }

@@ -112,7 +112,7 @@ class SPOTTER_API Optimizer {
  public:
   /// The hooks run in the order given. Throws ArgumentError for a value out of range.
   template <std::convertible_to<UpdateRule> Rule>
-  Optimizer(Rule rule, std::vector<Hook> hooks = {}) : state_{make_state(rule, std::move(hooks))} {}
+  Optimizer(Rule rule, const std::vector<Hook>& hooks = {}) : state_{make_state(rule, hooks)} {}
 
   Optimizer(const Optimizer&) = delete;
   Optimizer& operator=(const Optimizer&) = delete;

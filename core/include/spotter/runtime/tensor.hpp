@@ -26,7 +26,8 @@ class SPOTTER_API TensorView {
   /// No elements, on the CPU.
   TensorView() = default;
 
-  /// Borrows `data`, which must be aligned to one element and stay valid until the work queued on it is done.
+  /// Borrows `data`, which must be aligned to one element and stay valid until the work queued on it is done. Throws
+  /// ArgumentError if it does not point to memory of the stream's device.
   TensorView(const void* data, DType dtype, const Shape& shape, Stream stream = {}, ViewOptions options = {});
 
   /// Borrows a vector as one dimension on the CPU.
@@ -83,6 +84,11 @@ class SPOTTER_API TensorView {
   }
 
  private:
+  friend class Tensor;
+
+  /// For memory whose place is known.
+  TensorView(ViewOptions options, const void* data, DType dtype, const Shape& shape, Stream stream);
+
   void expect(DType dtype) const;
   void read(void* values, DType dtype) const;
 

@@ -18,6 +18,8 @@ struct Parameter {
   std::string name{};
   TensorView data{};
   std::optional<TensorView> grad{};
+  /// False for what is not meant to learn, such as a frozen weight or a running mean.
+  bool trained = true;
 };
 
 /// By name, such as "lr". Those of an optimizer other than "main" start with its name: "generator/lr".

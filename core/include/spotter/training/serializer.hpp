@@ -42,6 +42,7 @@ class SPOTTER_API Serializer {
   void operator()(std::string_view name, double& field) const;
   void operator()(std::string_view name, std::string& field) const;
   void operator()(std::string_view name, std::vector<double>& field) const;
+  void operator()(std::string_view name, std::vector<std::uint8_t>& field) const;
 
   /// Saves the elements (blocking), or overwrites them in place on any device. Shape and dtype must match.
   void operator()(std::string_view name, const TensorView& field) const;
@@ -53,6 +54,8 @@ class SPOTTER_API Serializer {
  private:
   template <Element T>
   void number(std::string_view name, T& field) const;
+  template <Element T>
+  void list(std::string_view name, std::vector<T>& field) const;
   void store(std::string_view name, SavedState::mapped_type saved) const;
   template <class Saved>
   const Saved& fetch(std::string_view name) const;

@@ -1,5 +1,8 @@
 #include <fmt/format.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
+#include <cerrno>
 #include <cstring>
 #include <new>
 #include <spotter/runtime/error.hpp>
@@ -20,6 +23,14 @@ class CpuMemory final : public MemoryBackend {
           fmt::format("Allocating {} bytes on cpu: out of memory. Use a smaller batch or model.", bytes)};
     }
     return {memory, [](void* freed) { ::operator delete(freed, alignment); }};
+  }
+
+  std::string_view misplaced(const void* data, const Device&) override {
+    // Asking CUDA would start it. With no valid action this call changes nothing, but it first reads its argument.
+    constexpr std::uintptr_t mask_bytes = 8;
+    const std::uintptr_t word = reinterpret_cast<std::uintptr_t>(data) / mask_bytes * mask_bytes;
+    if (syscall(SYS_rt_sigprocmask, -1, word, nullptr, mask_bytes) == -1 && errno != EFAULT) return {};
+    return "is to no memory that the host can read. For GPU memory, give Device::cuda() or your Stream::wrap().";
   }
 
   void clear(const TensorView& target) override { std::memset(target.data(), 0, target.bytes()); }

@@ -74,6 +74,15 @@ class CudaRuntime final : public GpuBackend {
     return allocate_on_device(bytes, stream);
   }
 
+  std::string_view misplaced(const void* data, const Device& device) override {
+    const DeviceScope scope{device.index()};
+    cudaPointerAttributes place{};
+    check(cudaPointerGetAttributes(&place, data), "locating a pointer");
+    if (place.type == cudaMemoryTypeManaged) return {};
+    if (place.type != cudaMemoryTypeDevice) return "is to host memory. Give Device::cpu(), or copy it to the GPU.";
+    return place.device == device.index() ? "" : "is to the memory of another GPU. Give that one's Device::cuda(index).";
+  }
+
   void clear(const TensorView& target) override {
     const DeviceScope scope{target.stream()};
     check(cudaMemsetAsync(target.data(), 0, target.bytes(), native(target.stream())), "clearing a tensor");

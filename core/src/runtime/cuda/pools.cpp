@@ -4,7 +4,7 @@
 
 #include <algorithm>
 #include <bit>
-#include <compare>
+#include <tuple>
 #include <cstring>
 #include <deque>
 #include <map>
@@ -26,7 +26,7 @@ struct Kind {
   unsigned long long stream;
   std::size_t bytes;
 
-  friend auto operator<=>(const Kind&, const Kind&) = default;
+  friend bool operator<(const Kind& a, const Kind& b) { return std::tie(a.device, a.stream, a.bytes) < std::tie(b.device, b.stream, b.bytes); }
 };
 
 /// Rounds up to one of 16 sizes in each doubling, which wastes at most 6%.

@@ -1,0 +1,11 @@
+# CPack reads this for each kind of package. Its own scan for a .deb's dependencies would take in the CUDA module's, but
+# the package works without CUDA.
+
+if(CPACK_GENERATOR STREQUAL DEB)
+  list(GET CPACK_INSTALL_CMAKE_PROJECTS 0 build)
+  file(WRITE ${build}/shlibdeps/debian/control "")
+  execute_process(COMMAND dpkg-shlibdeps -O --ignore-missing-info ${build}/lib/libspotter.so
+    WORKING_DIRECTORY ${build}/shlibdeps OUTPUT_VARIABLE found OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET
+    COMMAND_ERROR_IS_FATAL ANY)
+  string(REPLACE "shlibs:Depends=" "" CPACK_DEBIAN_PACKAGE_DEPENDS "${found}")
+endif()

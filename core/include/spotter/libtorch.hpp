@@ -1,0 +1,3 @@
+#pragma once
+
+#include <spotter/interop/libtorch.hpp>

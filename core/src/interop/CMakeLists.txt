@@ -1,0 +1,1 @@
+target_sources(spotter PRIVATE buffers.cpp)
