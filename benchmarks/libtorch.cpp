@@ -19,8 +19,10 @@ torch::Tensor statistics_in_libtorch(const torch::Tensor& tensor, const torch::T
   const torch::Tensor all = tensor.detach().flatten().to(torch::kDouble);
   const torch::Tensor x = all.masked_select(all.isfinite());
   const auto [min, max] = x.aminmax();
-  const torch::Tensor counts = torch::stack({all.isnan().sum(), all.isposinf().sum(), all.isneginf().sum(), x.count_nonzero()});
-  return torch::cat({counts, torch::stack({x.mean(), x.std(false), min, max, x.norm(1), x.norm(2)}), x.quantile(fractions)});
+  const torch::Tensor counts =
+      torch::stack({all.isnan().sum(), all.isposinf().sum(), all.isneginf().sum(), x.count_nonzero()});
+  return torch::cat(
+      {counts, torch::stack({x.mean(), x.std(false), min, max, x.norm(1), x.norm(2)}), x.quantile(fractions)});
 }
 
 }  // namespace
@@ -60,12 +62,14 @@ int main(int argc, char** argv) {
     for (std::size_t way = 0; way < std::size(ways); ++way) {
       const auto start = std::chrono::steady_clock::now();
       for (int repeat = 0; repeat < steps; ++repeat) ways[way].second();
-      times[way].push_back(std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count() / steps);
+      times[way].push_back(std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count() /
+                           steps);
     }
   }
   fmt::print("| `torch_convnet`, statistics at every step | A step, and times that without |\n| --- | --- |\n");
   for (std::size_t way = 0; way < std::size(ways); ++way) {
     std::ranges::sort(times[way]);
-    fmt::print("| {} | {:.1f} ms ({:.2f} ×) |\n", ways[way].first, times[way][turns / 2], times[way][turns / 2] / times[0][turns / 2]);
+    fmt::print("| {} | {:.1f} ms ({:.2f} ×) |\n", ways[way].first, times[way][turns / 2],
+               times[way][turns / 2] / times[0][turns / 2]);
   }
 }

@@ -21,10 +21,3 @@ add_subdirectory(src/statistics)
 add_subdirectory(src/training)
 add_subdirectory(src/nn)
 add_subdirectory(src/interop)
-
-# Header-only, for the LibTorch that the user's own find_package(Torch) gives. That comes first among the libraries, so
-# that LibTorch keeps the BLAS that it was built for.
-add_library(spotter_libtorch INTERFACE)
-add_library(spotter::libtorch ALIAS spotter_libtorch)
-set_target_properties(spotter_libtorch PROPERTIES EXPORT_NAME libtorch)
-target_link_libraries(spotter_libtorch INTERFACE torch spotter)

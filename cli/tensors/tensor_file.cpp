@@ -49,7 +49,7 @@ TensorView elements_of(const StoredTensor& stored, const std::shared_ptr<const v
   if (!swaps && reinterpret_cast<std::uintptr_t>(stored.bytes.data()) % width == 0) {
     return {stored.bytes.data(), stored.dtype, flat, {}, {.keep_alive = mapping}};
   }
-  const Tensor copy = Tensor::empty(flat, stored.dtype);
+  Tensor copy = Tensor::empty(flat, stored.dtype);
   char* const bytes = static_cast<char*>(copy.data());
   std::ranges::copy(stored.bytes, bytes);
   for (std::size_t start = 0; swaps && start < stored.bytes.size(); start += width)

@@ -5,7 +5,9 @@
 
 namespace {
 
-CLI::Validator at_least(std::int64_t least) { return CLI::Range(least, std::int64_t{1'000'000'000'000}).description(""); }
+CLI::Validator at_least(std::int64_t least) {
+  return CLI::Range(least, std::int64_t{1'000'000'000'000}).description("");
+}
 
 }  // namespace
 
@@ -32,7 +34,8 @@ CommandLine::CommandLine(const std::string& description, CommonFlags& common)
   parser_->add_flag("--overwrite", common.overwrite, "Replace an earlier run in --out");
 }
 
-CommandLine& CommandLine::add(const std::string& flag, std::int64_t& count, const std::string& help, std::int64_t least) {
+CommandLine& CommandLine::add(const std::string& flag, std::int64_t& count, const std::string& help,
+                              std::int64_t least) {
   CLI::Option* const option = parser_->add_option(flag, count, help)->check(at_least(least));
   if (count != INT64_MAX) option->capture_default_str();
   return *this;

@@ -36,7 +36,8 @@ __global__ void backward(float* gradients, float* loss, const float* errors, con
   const bool is_bias = threadIdx.x >= outputs * inputs;
   const int output = is_bias ? threadIdx.x - outputs * inputs : threadIdx.x / inputs;
   float sum = 0;
-  for (int n = 0; n < examples; ++n) sum += errors[n * outputs + output] * (is_bias ? 1 : x[n * inputs + threadIdx.x % inputs]);
+  for (int n = 0; n < examples; ++n)
+    sum += errors[n * outputs + output] * (is_bias ? 1 : x[n * inputs + threadIdx.x % inputs]);
   gradients[threadIdx.x] = sum / examples;
   if (threadIdx.x > 0) return;
   float squares = 0;
@@ -105,5 +106,6 @@ void train(const CommonFlags& flags) {
 
 int main(int argc, char** argv) {
   CommonFlags flags;
-  return CommandLine{"Watches a trainer that has its own CUDA kernels, stream and buffers.", flags}.run(argc, argv, [&] { train(flags); });
+  return CommandLine{"Watches a trainer that has its own CUDA kernels, stream and buffers.", flags}.run(
+      argc, argv, [&] { train(flags); });
 }

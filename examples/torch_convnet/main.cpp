@@ -36,7 +36,8 @@ Scores score(ConvNet& net, const nn::Batch& batch) {
 }
 
 void train(const Flags& flags) {
-  const Device device = flags.device == "auto" && !torch::cuda::is_available() ? Device::cpu() : Device::parse(flags.device);
+  const Device device =
+      flags.device == "auto" && !torch::cuda::is_available() ? Device::cpu() : Device::parse(flags.device);
   if (!device.is_cpu() && !torch::cuda::is_available()) throw DeviceError{"This LibTorch cannot use CUDA."};
   std::cout << "Training on " << device.description() << '\n';
 

@@ -82,7 +82,8 @@ void FailOnNonNumber::examine() {
   std::vector<Check> checks = std::exchange(waiting_, {});
   std::optional<NonNumberError> earliest;
   // Newest first: once that has arrived, so have all the others.
-  for (auto check = checks.rbegin(); check != checks.rend(); ++check) {
+  for (; !checks.empty(); checks.pop_back()) {
+    const Check* const check = &checks.back();
     if (check->data) (*check->data)[Statistic::nans].wait();
     std::vector<std::string> findings;
     for (const auto& [key, value] : check->values) describe(key, value, findings);

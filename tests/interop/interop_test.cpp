@@ -9,7 +9,8 @@ using namespace spotter::test;
 TEST_CASE("slices of a flat buffer are views of it", "[device]") {
   const Tensor data = floats({0, 1, 2, 3, 4, 5, 6, 7, 8, 9});
   const Tensor grad = Tensor::from<double>({10, 11, 12, 13, 14, 15, 16, 17, 18, 19}, {2, 5}, device());
-  const std::vector<Parameter> all = slice_parameters(data, grad, {{"W", {2, 3}}, {"none", {0}}, {"b", {}}, {"padded", {2}, 8}});
+  const std::vector<Parameter> all =
+      slice_parameters(data, grad, {{"W", {2, 3}}, {"none", {0}}, {"b", {}}, {"padded", {2}, 8}});
   CHECK(all[0].data.data() == data.data());
   CHECK(all[0].data.shape() == Shape{2, 3});
   CHECK(all[1].data.size() == 0);

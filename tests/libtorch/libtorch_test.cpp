@@ -72,8 +72,8 @@ TEST_CASE("views have the elements of any tensor, both ways and through DLPack",
   for (const auto type : {at::kFloat, at::kDouble, at::kHalf, at::kBFloat16, at::kFloat8_e4m3fn, at::kFloat8_e5m2,
                           at::kChar, at::kShort, at::kInt, at::kLong, at::kByte, at::kUInt16, at::kUInt32, at::kBool}) {
     const torch::Tensor typed = base.to(type);
-    for (const torch::Tensor& tensor : {typed, typed.transpose(1, 3), typed.slice(3, 1, 4, 2), typed.expand({2, 2, 3, 4}),
-                                        typed[0][1][2][3], typed.slice(1, 0, 0)}) {
+    for (const torch::Tensor& tensor : {typed, typed.transpose(1, 3), typed.slice(3, 1, 4, 2),
+                                        typed.expand({2, 2, 3, 4}), typed[0][1][2][3], typed.slice(1, 0, 0)}) {
       CAPTURE(c10::toString(type));
       const TensorView view = libtorch::view(tensor);
       CHECK(view.to_host() == numbers(tensor));

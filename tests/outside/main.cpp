@@ -26,6 +26,7 @@ int main(int argc, char** argv) {
   trainer.run();
 
   const std::vector<double> largest = ReportReader{argv[2]}.read("LargestGradient/absmax");
-  std::cout << "On " << model.device().name() << " the gradient fell from " << largest.at(0) << " to " << largest.at(58) << '\n';
+  std::cout << "On " << model.device().name() << " the gradient fell from " << largest.at(0) << " to " << largest.at(58)
+            << '\n';
   return largest.at(58) < largest.at(0) / 3 ? 0 : 1;
 }

@@ -71,6 +71,7 @@ TEST_CASE("every small size equals a sort", "[device]") {
   test::on_each_target([] {
     test::Random random{3};
     std::vector<TensorView> tensors;
+    tensors.reserve(160);
     for (int size = 0; size < 140; ++size) {
       tensors.push_back(encode(draw("normal", size, random), size % 3 == 0 ? DType::float64 : DType::float32));
     }

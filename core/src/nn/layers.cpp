@@ -62,7 +62,7 @@ TensorView Linear::forward(const ForwardPass& pass) {
     throw ArgumentError{fmt::format("{}: the input has shape {}, but each example must have {} values.", label(),
                                     to_string(pass.input.shape()), inputs_)};
   }
-  const Tensor output = Tensor::empty({examples, outputs_}, DType::float32, stream);
+  Tensor output = Tensor::empty({examples, outputs_}, DType::float32, stream);
   if (examples == 0) return output;
   Backend& backend = backend_of(stream);
   if (bias_)
@@ -103,7 +103,7 @@ TensorView Linear::backward(const BackwardPass& pass) {
     backend.sum_rows(target.values(), pass.gradient, target.accumulate());
   }
   if (!pass.needs_input_gradient) return {};
-  const Tensor result = floats_like(pass.input);
+  Tensor result = floats_like(pass.input);
   backend.multiply({result.data<float>(),
                     {gradient, false},
                     {matrix_->data().data<float>(), false},
@@ -116,14 +116,14 @@ TensorView Linear::backward(const BackwardPass& pass) {
 }
 
 TensorView ReLU::forward(const ForwardPass& pass) {
-  const Tensor output = floats_like(pass.input);
+  Tensor output = floats_like(pass.input);
   run_each(Rectify{output.data<float>(), pass.input.data<float>()}, output.size(), output.stream());
   return output;
 }
 
 TensorView ReLU::backward(const BackwardPass& pass) {
   if (!pass.needs_input_gradient) return {};
-  const Tensor result = floats_like(pass.input);
+  Tensor result = floats_like(pass.input);
   run_each(RectifyGradient{result.data<float>(), pass.gradient.data<float>(), pass.output.data<float>()}, result.size(),
            result.stream());
   return result;

@@ -137,7 +137,8 @@ Stream Sequential::stream() const { return state_->stream; }
 std::vector<Parameter> Sequential::parameters() const {
   std::vector<Parameter> all;
   all.reserve(state_->weights.size());
-  for (const auto& [name, weight] : state_->weights) all.push_back({name, weight.data(), weight.grad(), !weight.frozen()});
+  for (const auto& [name, weight] : state_->weights)
+    all.push_back({name, weight.data(), weight.grad(), !weight.frozen()});
   return all;
 }
 

@@ -114,7 +114,7 @@ Batch StandardUpdater::next_batch(Context& context, std::string_view name) {
 TensorView StandardUpdater::scaled_gradient(const Loss& loss) const {
   const auto factor = static_cast<float>(options_.loss_scale / static_cast<double>(options_.accumulate));
   if (factor == 1) return loss.gradient;
-  const Tensor scaled = loss.gradient.clone();
+  Tensor scaled = loss.gradient.clone();
   run_each(Scale{scaled.data<float>(), scaled.data<float>(), factor}, scaled.size(), scaled.stream());
   return scaled;
 }

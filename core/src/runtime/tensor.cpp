@@ -49,7 +49,8 @@ TensorView::TensorView(const void* data, DType dtype, const Shape& shape, Stream
   if (size_ == 0) return;
   const std::string_view fault = memory_of(device()).misplaced(data, device());
   if (fault.empty()) return;
-  throw ArgumentError{fmt::format("TensorView: {} was declared to be on {}, but its pointer {}", describe(*this), device().name(), fault)};
+  throw ArgumentError{fmt::format("TensorView: {} was declared to be on {}, but its pointer {}", describe(*this),
+                                  device().name(), fault)};
 }
 
 TensorView::TensorView(ViewOptions options, const void* data, DType dtype, const Shape& shape, Stream stream)
@@ -98,7 +99,7 @@ TensorView TensorView::rows(std::int64_t begin, std::int64_t end) const {
 
 TensorView TensorView::to(const Stream& stream) const {
   if (stream == stream_) return *this;
-  const Tensor copy = Tensor::empty(shape_, dtype_, stream);
+  Tensor copy = Tensor::empty(shape_, dtype_, stream);
   copy.copy_from(*this);
   return copy;
 }

@@ -49,9 +49,9 @@ NewDataset column_form(DType dtype, const Extents& row, bool array) {
   }
   const bool compress = dtype == DType::int64 && row.size() > 1;
   hsize_t room = row.size() == 1 ? 128 : compress ? 16384 : 256;
-  for (auto extent = chunk.rbegin(); extent != chunk.rend(); ++extent) {
-    *extent = std::clamp<hsize_t>(*extent, 1, room);
-    room /= *extent;
+  for (std::size_t dimension = chunk.size(); dimension-- > 0;) {
+    chunk[dimension] = std::clamp<hsize_t>(chunk[dimension], 1, room);
+    room /= chunk[dimension];
   }
   return {Role::column, dtype, prepend(row.empty() ? numbers_in_chunk : compress ? 1 : rows, chunk), compress};
 }

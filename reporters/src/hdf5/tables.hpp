@@ -60,7 +60,7 @@ class Tables {
   };
 
   void add(const std::string& key, const Value& value, bool constant, std::int64_t iteration);
-  Column& make_column(const std::string& key, const Shape& shape, const Axes& axes, DType dtype, bool constant);
+  Column& make_column(const std::string& key, const Shape& shape, const Axes& named, DType dtype, bool constant);
   static hsize_t row_for(Table& table, std::int64_t iteration);
   static void widen(Column& column, const hdf5::Extents& shape);
   void drain(Table& table);

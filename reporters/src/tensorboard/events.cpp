@@ -49,7 +49,8 @@ std::uint32_t checksum(const void* bytes, std::size_t size) {
 /// A record of an event: its time, its step, and one field that says what happened.
 std::string event_record(std::int64_t step, int field, std::string_view contents) {
   const double now = std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
-  const std::string message = Message{}.real(event::wall_time, now).integer(event::step, step).text(field, contents).bytes();
+  const std::string message =
+      Message{}.real(event::wall_time, now).integer(event::step, step).text(field, contents).bytes();
   Header header{};
   header.length = message.size();
   header.checksum = checksum(&header.length, sizeof header.length);
@@ -101,7 +102,8 @@ std::string Summary::record(std::int64_t step) const {
 std::string opening_records(std::optional<std::int64_t> restart) {
   std::string records = event_record(0, event::file_version, "brain.Event:2");
   if (!restart) return records;
-  return records + event_record(*restart, event::session_log, Message{}.integer(session_log::status, session_log::start).bytes());
+  return records +
+         event_record(*restart, event::session_log, Message{}.integer(session_log::status, session_log::start).bytes());
 }
 
 std::uintmax_t bytes_up_to(const std::filesystem::path& file, std::int64_t step) {

@@ -21,7 +21,8 @@ TEST_CASE("a pointer on the wrong side is refused", "[cuda]") {
 
   CHECK_THROWS_WITH(borrow(on_host, device()), says("declared to be on cuda:0, but its pointer is to host memory"));
   CHECK_THROWS_WITH(borrow(pinned, device()), says("its pointer is to host memory"));
-  CHECK_THROWS_WITH(borrow(on_gpu.data(), Device::cpu()), says("on cpu, but its pointer is to no memory that the host"));
+  CHECK_THROWS_WITH(borrow(on_gpu.data(), Device::cpu()),
+                    says("on cpu, but its pointer is to no memory that the host"));
   CHECK_NOTHROW(borrow(pinned, Device::cpu()));
   CHECK_NOTHROW(borrow(managed, Device::cpu()));
   CHECK_NOTHROW(borrow(managed, device()));
@@ -43,7 +44,8 @@ TEST_CASE("a run leaves the caller's device and pending error alone", "[cuda]") 
   manager.step([&](Context& context) { static_cast<void>(context.before_update()); });
   manager.finish();
   CHECK(rows.values("parameters/grad/l2") == Numbers{5});
-  if (count > 1) CHECK_THROWS_WITH((TensorView{data.data(), DType::float32, {2}, Device::cuda(1)}), says("another GPU"));
+  if (count > 1)
+    CHECK_THROWS_WITH((TensorView{data.data(), DType::float32, {2}, Device::cuda(1)}), says("another GPU"));
 
   int current = -1;
   CHECK(cudaGetLastError() == cudaErrorInvalidDevice);

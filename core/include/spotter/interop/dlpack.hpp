@@ -64,7 +64,10 @@ inline TensorView view_from(const DLTensor& tensor, const Stream& stream, std::s
   }
   const auto list = [&](const std::int64_t* numbers) { return Shape{{numbers, numbers + tensor.ndim}}; };
   const char* const data = tensor.data != nullptr ? static_cast<char*>(tensor.data) + tensor.byte_offset : nullptr;
-  return {data, dtype_from(tensor.dtype), list(tensor.shape), stream,
+  return {data,
+          dtype_from(tensor.dtype),
+          list(tensor.shape),
+          stream,
           {tensor.strides != nullptr ? std::optional{list(tensor.strides)} : std::nullopt, std::move(owner)}};
 }
 
@@ -96,7 +99,8 @@ TensorView adopt(Managed* managed, const std::optional<Stream>& stream) {
   const auto owner = std::make_shared<Imported<Managed>>(managed);
   if constexpr (requires { managed->version; }) {
     if (managed->version.major != 1) {
-      throw ArgumentError{"from_dlpack: the tensor is of DLPack " + std::to_string(managed->version.major) + ", not 1."};
+      throw ArgumentError{"from_dlpack: the tensor is of DLPack " + std::to_string(managed->version.major) +
+                          ", not 1."};
     }
   }
   owner->stream = stream_from(managed->dl_tensor.device, stream);

@@ -80,7 +80,8 @@ class CudaRuntime final : public GpuBackend {
     check(cudaPointerGetAttributes(&place, data), "locating a pointer");
     if (place.type == cudaMemoryTypeManaged) return {};
     if (place.type != cudaMemoryTypeDevice) return "is to host memory. Give Device::cpu(), or copy it to the GPU.";
-    return place.device == device.index() ? "" : "is to the memory of another GPU. Give that one's Device::cuda(index).";
+    return place.device == device.index() ? ""
+                                          : "is to the memory of another GPU. Give that one's Device::cuda(index).";
   }
 
   void clear(const TensorView& target) override {

@@ -4,13 +4,13 @@
 
 #include <algorithm>
 #include <bit>
-#include <tuple>
 #include <cstring>
 #include <deque>
 #include <map>
 #include <mutex>
 #include <optional>
 #include <spotter/runtime/error.hpp>
+#include <tuple>
 #include <vector>
 
 #include "runtime/cuda/calls.hpp"
@@ -26,7 +26,9 @@ struct Kind {
   unsigned long long stream;
   std::size_t bytes;
 
-  friend bool operator<(const Kind& a, const Kind& b) { return std::tie(a.device, a.stream, a.bytes) < std::tie(b.device, b.stream, b.bytes); }
+  friend bool operator<(const Kind& a, const Kind& b) {
+    return std::tie(a.device, a.stream, a.bytes) < std::tie(b.device, b.stream, b.bytes);
+  }
 };
 
 /// Rounds up to one of 16 sizes in each doubling, which wastes at most 6%.

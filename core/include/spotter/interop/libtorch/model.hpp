@@ -66,7 +66,8 @@ class Adapter : public Base {
     const Serializer random = fields.child("random");
     serialize_generator(random, "cpu", at::kCPU);
     // A state from the other kind of device is passed over.
-    if ((random.saving() || random.contains("cuda")) && device().is_cuda()) serialize_generator(random, "cuda", device());
+    if ((random.saving() || random.contains("cuda")) && device().is_cuda())
+      serialize_generator(random, "cuda", device());
 
     Serializer others = fields.child("other");
     if (options_.serialize) options_.serialize(others);
@@ -126,7 +127,8 @@ inline std::shared_ptr<Model> parameters(Network module, ModelOptions options = 
 
 /// The same with an optimizer, which must outlive the result. Snapshots hold its state too, and shifts can set its
 /// "lr", "weight_decay" and "momentum". Those are the first group's; other groups keep their ratio to it.
-inline std::shared_ptr<Model> parameters(Network module, torch::optim::Optimizer& optimizer, ModelOptions options = {}) {
+inline std::shared_ptr<Model> parameters(Network module, torch::optim::Optimizer& optimizer,
+                                         ModelOptions options = {}) {
   return std::make_shared<detail::Adapter<Model>>(std::move(module), &optimizer, std::move(options));
 }
 
@@ -135,7 +137,8 @@ inline std::shared_ptr<Model> parameters(Network module, torch::optim::Optimizer
 inline std::shared_ptr<Updater> updater(Network module, torch::optim::Optimizer& optimizer, std::int64_t epoch_size,
                                         LossFunction loss, ModelOptions options = {}) {
   if (!loss) throw ArgumentError{"libtorch::updater: the loss function is empty."};
-  return std::make_shared<detail::Stepper>(std::move(module), optimizer, epoch_size, std::move(loss), std::move(options));
+  return std::make_shared<detail::Stepper>(std::move(module), optimizer, epoch_size, std::move(loss),
+                                           std::move(options));
 }
 
 /// For an Evaluator: runs `pass` in eval mode and without gradients, and then gives each module its mode back.

@@ -34,7 +34,8 @@ class Network {
     std::vector<NamedTensor> all;
     std::unordered_set<const void*> seen;
     const auto add = [&](const std::string& name, const at::Tensor& tensor, bool is_buffer) {
-      if (tensor.defined() && seen.insert(tensor.unsafeGetTensorImpl()).second) all.push_back({name, tensor, is_buffer});
+      if (tensor.defined() && seen.insert(tensor.unsafeGetTensorImpl()).second)
+        all.push_back({name, tensor, is_buffer});
     };
     if (const auto* const eager = std::get_if<Eager>(&module_)) {
       for (const auto& item : (*eager)->named_parameters()) add(item.key(), item.value(), false);

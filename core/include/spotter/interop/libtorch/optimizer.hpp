@@ -47,7 +47,8 @@ class OptimizerAccess {
       torch::serialize::OutputArchive archive;
       optimizer_->save(archive);
       archive.save_to([&](const void* data, std::size_t size) {
-        bytes.insert(bytes.end(), static_cast<const std::uint8_t*>(data), static_cast<const std::uint8_t*>(data) + size);
+        bytes.insert(bytes.end(), static_cast<const std::uint8_t*>(data),
+                     static_cast<const std::uint8_t*>(data) + size);
         return size;
       });
     }

@@ -16,7 +16,8 @@
 #endif
 
 #if defined(_GLIBCXX_USE_CXX11_ABI) && !_GLIBCXX_USE_CXX11_ABI
-#error "This LibTorch has the old C++ ABI, which Spotter cannot link with. Use LibTorch 2.7 or later, or a cxx11-abi build."
+#error \
+    "This LibTorch has the old C++ ABI, which Spotter cannot link with. Use LibTorch 2.7 or later, or a cxx11-abi build."
 #endif
 
 namespace spotter::libtorch {
@@ -72,7 +73,10 @@ inline TensorView view(const at::Tensor& tensor) {
   }
   const Stream stream = current_stream(plain.device());
   const auto list = [](at::IntArrayRef numbers) { return Shape{{numbers.data(), numbers.size()}}; };
-  return {plain.const_data_ptr(), known->first, list(plain.sizes()), stream,
+  return {plain.const_data_ptr(),
+          known->first,
+          list(plain.sizes()),
+          stream,
           {list(plain.strides()), std::make_shared<const at::Storage>(plain.storage())}};
 }
 
