@@ -17,6 +17,7 @@ dependencies:
   - hdf5
   - libboost-devel
   - libhwy
+  - liblzf
   - libpng
   - make
   - nlohmann_json

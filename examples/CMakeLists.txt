@@ -15,6 +15,18 @@ function(spotter_example name)
 endfunction()
 
 spotter_example(fashion_mnist)
+spotter_example(linear_regression)
+spotter_example(gan)
+spotter_example(tabular)
+
+# A library, so that the tests can check its gradients.
+find_package(Eigen3 CONFIG REQUIRED)
+add_library(example_qp STATIC qp_layer/layer/quadratic_program.cpp)
+target_include_directories(example_qp PUBLIC .)
+target_link_libraries(example_qp PUBLIC spotter::spotter PRIVATE Eigen3::Eigen)
+target_compile_options(example_qp PRIVATE -O1)
+spotter_example(qp_layer example_qp)
+
 if(SPOTTER_HAS_CUDA)
   spotter_example(raw_cuda)
 endif()

@@ -17,6 +17,7 @@ target_sources(spotter PRIVATE
   src/text/progress_bar.cpp
   src/visual/chart.cpp
   src/visual/images.cpp
+  src/visual/plot.cpp
   src/visual/plot_report.cpp
   src/visual/statistics_plot.cpp
 )

@@ -1,12 +1,14 @@
 #include <spotter/extensions/evaluator.hpp>
 #include <spotter/runtime/error.hpp>
+#include <spotter/runtime/stopwatch.hpp>
 #include <spotter/training/summary.hpp>
+#include <utility>
 
 #include "support/text.hpp"
 
 namespace spotter {
 
-Evaluator::Evaluator(Evaluation evaluation) : evaluation_{std::move(evaluation)} {
+Evaluator::Evaluator(Evaluation evaluation, EvaluatorOptions options) : evaluation_{std::move(evaluation)}, options_{options} {
   if (!evaluation_) throw ArgumentError{"Evaluator: the evaluation is an empty function."};
 }
 
@@ -42,7 +44,10 @@ ExtensionOptions Evaluator::defaults() const {
 }
 
 void Evaluator::run(Context& context) {
+  if (options_.timed && !std::exchange(warm_, true)) static_cast<void>(evaluate());
+  const std::optional<Stopwatch> watch = options_.timed ? std::optional{Stopwatch{context.stream()}} : std::nullopt;
   for (auto& [key, mean] : evaluate()) context.report(key, std::move(mean));
+  if (watch) context.report("inference_time", watch->seconds());
 }
 
 }  // namespace spotter

@@ -5,6 +5,7 @@
 #include <spotter/runtime/error.hpp>
 #include <spotter/runtime/hdf5_mutex.hpp>
 #include <spotter/runtime/shape.hpp>
+#include <spotter/runtime/stopwatch.hpp>
 #include <spotter/runtime/stream.hpp>
 #include <spotter/runtime/tensor.hpp>
 #include <spotter/runtime/value.hpp>

@@ -36,7 +36,7 @@ class Backend {
   virtual void sum_rows(float* result, const TensorView& matrix, bool accumulate) = 0;
 
   /// TakeRows, into a target of float32 or int32.
-  virtual void take_rows(const TensorView& target, const TensorView& source, const std::int64_t* rows, float scale) = 0;
+  virtual void take_rows(const TensorView& target, const TensorView& source, const std::int64_t* rows, InputScale scale) = 0;
 
   /// Over all weights at once.
   virtual void step(const Step& step, std::span<const Slot> weights, const double* guard, const Stream& stream) = 0;
@@ -47,6 +47,10 @@ class Backend {
 
 Backend& backend_of(const Stream& stream);
 
+inline Tensor floats_like(const TensorView& tensor) {
+  return Tensor::empty(tensor.shape(), DType::float32, tensor.stream());
+}
+
 /// Runs an operation on a grid of one row.
 inline void run_each(const Operation& operation, std::int64_t count, const Stream& stream) {
   if (count > 0) backend_of(stream).run(operation, 1, count, stream);
@@ -54,7 +58,7 @@ inline void run_each(const Operation& operation, std::int64_t count, const Strea
 
 /// Calls `run(operation, rows, columns)` with the TakeRows for these dtypes.
 template <class Run>
-void with_take_rows(const TensorView& target, const TensorView& source, const std::int64_t* rows, float scale,
+void with_take_rows(const TensorView& target, const TensorView& source, const std::int64_t* rows, InputScale scale,
                     Run run) {
   const std::int64_t count = target.shape()[0];
   const std::int64_t width = target.size() / count;

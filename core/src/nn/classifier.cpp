@@ -7,13 +7,6 @@
 namespace spotter::nn {
 namespace {
 
-Iterator in_order_once(const Iterator& batches) {
-  if (batches.options().repeat.value_or(false)) {
-    throw ArgumentError{"evaluation: the iterator repeats, so a pass would never end. Leave `repeat` unset."};
-  }
-  return batches.dataset().batches(batches.batch_size(), {.shuffle = false, .repeat = false});
-}
-
 void check_labelled(const Sequential& model, const Dataset& data) {
   const std::string name = data.options().name.empty() ? "the data" : in_quotes(data.options().name);
   if (!data.t() || data.t()->dtype() < DType::int8 || data.t()->shape().rank() != 1) {
@@ -44,17 +37,6 @@ std::shared_ptr<StandardUpdater> classifier(Sequential model, Optimizer optimize
 Evaluation evaluation(Sequential model, const Iterator& batches) {
   check_labelled(model, batches.dataset());
   return evaluation(std::move(model), batches, softmax_cross_entropy);
-}
-
-Evaluation evaluation(Sequential model, const Iterator& batches, LossFunction loss) {
-  if (!loss) throw ArgumentError{"evaluation: the loss function is empty."};
-  return [model = std::move(model), start = in_order_once(batches), loss = std::move(loss)](const BatchSink& sink) {
-    Iterator pass = start;
-    while (const std::optional<Batch> next = pass.next()) {
-      const Batch batch = next->to(model.stream());
-      sink(batch.size(), loss(model.predict(batch.x), batch.t).metrics);
-    }
-  };
 }
 
 }  // namespace spotter::nn

@@ -11,12 +11,12 @@ namespace {
 
 TensorView packed(const TensorView& tensor) { return tensor.is_contiguous() ? tensor : tensor.clone(); }
 
-Tensor take(const TensorView& source, const Tensor& rows, DType dtype, double scale) {
+Tensor take(const TensorView& source, const Tensor& rows, DType dtype, InputScale scale) {
   Shape shape = source.shape();
   shape[0] = rows.size();
   Tensor taken = Tensor::empty(shape, dtype, source.stream());
   if (taken.size() > 0)
-    backend_of(source.stream()).take_rows(taken, source, rows.data<std::int64_t>(), static_cast<float>(scale));
+    backend_of(source.stream()).take_rows(taken, source, rows.data<std::int64_t>(), scale);
   return taken;
 }
 
@@ -43,6 +43,19 @@ Dataset Dataset::first(std::int64_t count) const {
   return {x_.rows(0, end), t_ ? std::optional{t_->rows(0, end)} : std::nullopt, options_};
 }
 
+std::pair<Dataset, Dataset> Dataset::split(double held_out, std::uint64_t seed) const {
+  if (!(held_out > 0 && held_out < 1) || size() < 2) {
+    throw ArgumentError{fmt::format("split: a share of {} cannot be held out of {} examples. It takes two or more, and a "
+                                    "share between 0 and 1.", held_out, size())};
+  }
+  const Batch all = batches(size(), {.seed = seed}).next().value();
+  const std::int64_t cut = std::clamp<std::int64_t>(std::llround(static_cast<double>(size()) * (1 - held_out)), 1, size() - 1);
+  const auto part = [&](std::int64_t begin, std::int64_t end) {
+    return Dataset{all.x.rows(begin, end), t_ ? std::optional{all.t.rows(begin, end)} : std::nullopt, {.name = options_.name}};
+  };
+  return {part(0, cut), part(cut, size())};
+}
+
 Dataset Dataset::to(const Stream& stream) const {
   return {x_.to(stream), t_ ? std::optional{t_->to(stream)} : std::nullopt, options_};
 }
@@ -63,9 +76,9 @@ std::optional<Batch> Iterator::next() {
   run_each(ChooseExamples{rows.data<std::int64_t>(), examples_, dataset_.size(), options_.shuffle, options_.seed},
            count, stream);
 
-  Batch batch{take(dataset_.x(), rows, DType::float32, dataset_.options().scale)};
+  Batch batch{take(dataset_.x(), rows, DType::float32, {static_cast<float>(dataset_.options().scale), static_cast<float>(dataset_.options().offset)})};
   if (const auto& t = dataset_.t())
-    batch.t = take(*t, rows, t->dtype() >= DType::int8 ? DType::int32 : DType::float32, 1);
+    batch.t = take(*t, rows, t->dtype() >= DType::int8 ? DType::int32 : DType::float32, {});
   previous_ = examples_;
   examples_ += count;
   return batch;

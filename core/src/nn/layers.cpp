@@ -1,5 +1,6 @@
 #include <limits>
 #include <spotter/nn/layers.hpp>
+#include <spotter/training/summary.hpp>
 
 #include "nn/backend.hpp"
 #include "nn/gradient_target.hpp"
@@ -9,12 +10,16 @@
 namespace spotter::nn {
 namespace {
 
-Tensor floats_like(const TensorView& tensor) { return Tensor::empty(tensor.shape(), DType::float32, tensor.stream()); }
-
 /// BLAS takes extents as int.
 int extent(std::int64_t count, std::string_view what) {
   if (count >= 1 && count <= std::numeric_limits<int>::max()) return static_cast<int>(count);
   throw ArgumentError{fmt::format("Linear: there are {} {}, but must be from 1 to 2^31 - 1.", count, what)};
+}
+
+void expect_width(const Layer& layer, const TensorView& input, std::int64_t width) {
+  if (input.size() == input.shape()[0] * width) return;
+  throw ArgumentError{fmt::format("{}: the input has shape {}, but each example must have {} values.", layer.label(),
+                                  to_string(input.shape()), width)};
 }
 
 }  // namespace
@@ -51,17 +56,8 @@ Weights Linear::weights() const {
 TensorView Linear::forward(const ForwardPass& pass) {
   if (!matrix_) throw ArgumentError{"Linear: the layer has no weights yet. Add it to a model first."};
   const Stream& stream = pass.input.stream();
-  for (const auto* weight : {&matrix_, &bias_}) {
-    if (!*weight || (*weight)->data().stream() == stream) continue;
-    throw ArgumentError{
-        fmt::format("{}: a weight is on {}, and not on the model's stream on {}. Move it with model.move_to().",
-                    label(), (*weight)->data().device().name(), stream.device().name())};
-  }
   const std::int64_t examples = pass.input.shape()[0];
-  if (pass.input.size() != examples * inputs_) {
-    throw ArgumentError{fmt::format("{}: the input has shape {}, but each example must have {} values.", label(),
-                                    to_string(pass.input.shape()), inputs_)};
-  }
+  expect_width(*this, pass.input, inputs_);
   Tensor output = Tensor::empty({examples, outputs_}, DType::float32, stream);
   if (examples == 0) return output;
   Backend& backend = backend_of(stream);
@@ -115,18 +111,62 @@ TensorView Linear::backward(const BackwardPass& pass) {
   return result;
 }
 
-TensorView ReLU::forward(const ForwardPass& pass) {
-  Tensor output = floats_like(pass.input);
-  run_each(Rectify{output.data<float>(), pass.input.data<float>()}, output.size(), output.stream());
-  return output;
+Dropout::Dropout(double ratio) : ratio_{static_cast<float>(ratio)} {
+  if (!(ratio_ >= 0 && ratio_ < 1))
+    throw ArgumentError{fmt::format("Dropout: the ratio is {}, but must be at least 0 and below 1.", ratio)};
 }
 
-TensorView ReLU::backward(const BackwardPass& pass) {
-  if (!pass.needs_input_gradient) return {};
-  Tensor result = floats_like(pass.input);
-  run_each(RectifyGradient{result.data<float>(), pass.gradient.data<float>(), pass.output.data<float>()}, result.size(),
-           result.stream());
+Tensor Dropout::drop(const TensorView& values) const {
+  Tensor result = floats_like(values);
+  run_each(Drop{result.data<float>(), values.data<float>(), draws_.data<float>(), ratio_, 1 / (1 - ratio_)},
+           result.size(), result.stream());
   return result;
+}
+
+TensorView Dropout::forward(const ForwardPass& pass) {
+  if (!pass.training) return pass.input;
+  draws_ = pass.random.uniform(pass.input.shape(), pass.input.stream());
+  return drop(pass.input);
+}
+
+TensorView Dropout::backward(const BackwardPass& pass) {
+  return pass.needs_input_gradient ? drop(pass.gradient) : TensorView{};
+}
+
+Standardize::Standardize(const TensorView& examples) {
+  if (examples.size() == 0 || examples.shape().rank() == 0) throw ArgumentError{"Standardize: there are no examples."};
+  const std::vector<double> values = examples.to_host();
+  std::vector<Summary> features(values.size() / examples.shape()[0]);
+  for (std::size_t index = 0; index < values.size(); ++index) features[index % features.size()].add(values[index]);
+  std::vector<float> means;
+  std::vector<float> scales;
+  for (const Summary& feature : features) {
+    means.push_back(static_cast<float>(feature.mean().item()));
+    scales.push_back(feature.min().item() == feature.max().item() ? 1 : static_cast<float>(1 / feature.std().item()));
+  }
+  weights_ = {{"mean", Weight{Tensor::from(means, {std::ssize(means)})}},
+              {"scale", Weight{Tensor::from(scales, {std::ssize(scales)})}}};
+  for (const NamedWeight& named : weights_) named.weight.freeze();
+}
+
+Tensor Standardize::rescale(const TensorView& values, bool centre) const {
+  const Tensor& mean = weights_[0].weight.data();
+  Tensor result = floats_like(values);
+  if (result.size() == 0) return result;
+  backend_of(values.stream())
+      .run(Rescale{result.data<float>(), values.data<float>(), centre ? mean.data<float>() : nullptr,
+                   weights_[1].weight.data().data<float>(), mean.size()},
+           values.shape()[0], mean.size(), values.stream());
+  return result;
+}
+
+TensorView Standardize::forward(const ForwardPass& pass) {
+  expect_width(*this, pass.input, weights_[0].weight.data().size());
+  return rescale(pass.input, true);
+}
+
+TensorView Standardize::backward(const BackwardPass& pass) {
+  return pass.needs_input_gradient ? rescale(pass.gradient, false) : TensorView{};
 }
 
 }  // namespace spotter::nn

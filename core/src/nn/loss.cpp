@@ -1,3 +1,4 @@
+#include <numeric>
 #include <spotter/nn/loss.hpp>
 
 #include "nn/backend.hpp"
@@ -23,7 +24,50 @@ Value mean_of(const Value& results, std::size_t which, std::int64_t classes) {
   });
 }
 
+Loss compare(Compare::Measure measure, const char* name, const TensorView& outputs, const TensorView& targets) {
+  const Stream& stream = outputs.stream();
+  const auto who = [name] { return name; };
+  const bool integers = targets.dtype() == DType::int32;
+  const TensorView y = operand(outputs, DType::float32, stream, {"the outputs are", {}, {}}, who);
+  const TensorView t = operand(targets, integers ? DType::int32 : DType::float32, stream,
+                               {"the targets are", "the outputs are", "targets.to(outputs.device())"}, who);
+  const auto as_column = [](const Shape& shape) { return shape.rank() == 1 ? Shape{shape[0], 1} : shape; };
+  if (y.size() == 0 || y.shape().rank() == 0 || as_column(y.shape()) != as_column(t.shape())) {
+    throw ArgumentError{fmt::format("{}: the outputs have shape {} and the targets {}, but they must be alike and not empty.",
+                                    name, to_string(y.shape()), to_string(t.shape()))};
+  }
+  const Tensor gradient = floats_like(y);
+  const Tensor losses = Tensor::empty({y.shape()[0], y.size() / y.shape()[0]}, DType::float32, stream);
+  const auto count = static_cast<double>(y.size());
+  run_each(Compare{losses.data<float>(), gradient.data<float>(), y.data<float>(), t.data(), integers, measure,
+                   static_cast<float>(1 / count)},
+           y.size(), stream);
+
+  // Of wide outputs, only a sum for each column leaves the device.
+  Tensor sums = losses;
+  if (losses.shape()[1] > 1) {
+    sums = Tensor::empty({losses.shape()[1]}, DType::float32, stream);
+    backend_of(stream).sum_rows(sums.data<float>(), losses, false);
+  }
+  const auto mean = [count](auto sources, auto result) {
+    result[0] = std::accumulate(sources[0].begin(), sources[0].end(), 0.0) / count;
+  };
+  return {gradient, {{"loss", Value::derive({sums}, {}, DType::float64, mean)}}};
+}
+
 }  // namespace
+
+Loss mean_absolute_error(const TensorView& outputs, const TensorView& targets) {
+  return compare(Compare::Measure::absolute, "mean_absolute_error", outputs, targets);
+}
+
+Loss mean_squared_error(const TensorView& outputs, const TensorView& targets) {
+  return compare(Compare::Measure::squared, "mean_squared_error", outputs, targets);
+}
+
+Loss sigmoid_cross_entropy(const TensorView& logits, const TensorView& targets) {
+  return compare(Compare::Measure::logistic, "sigmoid_cross_entropy", logits, targets);
+}
 
 Loss softmax_cross_entropy(const TensorView& scores, const TensorView& labels) {
   const Stream& stream = scores.stream();

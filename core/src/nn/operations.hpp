@@ -29,6 +29,67 @@ struct RectifyGradient {
   }
 };
 
+/// Multiplies the values by `slope` where `signs` is not positive: a leaky ReLU, and its gradient.
+struct Leak {
+  float* result;
+  const float* values;
+  const float* signs;
+  float slope;
+
+  SPOTTER_HOST_DEVICE void operator()(std::int64_t, std::int64_t i) const {
+    result[i] = values[i] * (signs[i] > 0 ? 1 : slope);
+  }
+};
+
+SPOTTER_HOST_DEVICE inline float logistic(float x) { return 1 / (1 + std::exp(-x)); }
+
+/// The logistic function, or tanh.
+struct Squash {
+  float* output;
+  const float* input;
+  bool sigmoid;
+
+  SPOTTER_HOST_DEVICE void operator()(std::int64_t, std::int64_t i) const {
+    output[i] = sigmoid ? logistic(input[i]) : std::tanh(input[i]);
+  }
+};
+
+struct SquashGradient {
+  float* result;
+  const float* gradient;
+  const float* output;
+  bool sigmoid;
+
+  SPOTTER_HOST_DEVICE void operator()(std::int64_t, std::int64_t i) const {
+    result[i] = gradient[i] * (1 - output[i]) * (sigmoid ? output[i] : 1 + output[i]);
+  }
+};
+
+struct Drop {
+  float* result;
+  const float* values;
+  const float* draws;
+  float ratio, gain;
+
+  SPOTTER_HOST_DEVICE void operator()(std::int64_t, std::int64_t i) const {
+    result[i] = values[i] * (draws[i] < ratio ? 0 : gain);
+  }
+};
+
+/// (value - mean) * scale for each column. `mean` may be null.
+struct Rescale {
+  float* result;
+  const float* values;
+  const float* mean;
+  const float* scale;
+  std::int64_t width;
+
+  SPOTTER_HOST_DEVICE void operator()(std::int64_t row, std::int64_t column) const {
+    const std::int64_t i = row * width + column;
+    result[i] = (values[i] - (mean != nullptr ? mean[column] : 0)) * scale[column];
+  }
+};
+
 struct RepeatRow {
   float* matrix;
   const float* values;
@@ -87,6 +148,11 @@ struct ChooseExamples {
   }
 };
 
+struct InputScale {
+  float factor = 1;
+  float offset = 0;
+};
+
 /// Copies chosen rows as scaled floats, or as int32 that saturates.
 template <class Target, class Stored>
 struct TakeRows {
@@ -94,12 +160,12 @@ struct TakeRows {
   const Stored* source;
   const std::int64_t* rows;
   std::int64_t width;
-  float scale;
+  InputScale scale;
 
   SPOTTER_HOST_DEVICE void operator()(std::int64_t row, std::int64_t column) const {
     const auto value = to_real(source[rows[row] * width + column]);
     if constexpr (std::is_same_v<Target, float>) {
-      target[row * width + column] = static_cast<float>(value) * scale;
+      target[row * width + column] = static_cast<float>(value) * scale.factor + scale.offset;
     } else {
       target[row * width + column] =
           static_cast<Target>(std::fmax(std::fmin(double{value}, 2147483647.0), -2147483648.0));
@@ -135,6 +201,36 @@ struct CrossEntropy {
   }
 };
 
+/// The loss of each output against its own target, and `weight` times its slope.
+struct Compare {
+  enum class Measure : std::uint8_t { absolute, squared, logistic };
+
+  float* losses;
+  float* gradient;
+  const float* outputs;
+  const void* targets;
+  bool integer_targets;
+  Measure measure;
+  float weight;
+
+  SPOTTER_HOST_DEVICE void operator()(std::int64_t, std::int64_t i) const {
+    const float y = outputs[i];
+    const float t = integer_targets ? static_cast<float>(static_cast<const std::int32_t*>(targets)[i])
+                                    : static_cast<const float*>(targets)[i];
+    const float error = y - t;
+    if (measure == Measure::absolute) {
+      losses[i] = std::fabs(error);
+      gradient[i] = error > 0 ? weight : error < 0 ? -weight : error;
+    } else if (measure == Measure::squared) {
+      losses[i] = error * error;
+      gradient[i] = 2 * weight * error;
+    } else {
+      losses[i] = ((y > 0 ? 1.0F : 0.0F) - t) * y + std::log1p(std::exp(-std::fabs(y)));
+      gradient[i] = weight * (logistic(y) - t);
+    }
+  }
+};
+
 /// Sums of squares come in this many parts for each weight, so that a GPU can spread the work.
 inline constexpr int square_parts = 16;
 
@@ -163,7 +259,7 @@ struct FinishNorms {
   }
 };
 
-using Operation = std::variant<Rectify, RectifyGradient, RepeatRow, Scale, Accumulate, DrawNormal, DrawUniform,
-                               ChooseExamples, CrossEntropy, FinishNorms>;
+using Operation = std::variant<Rectify, RectifyGradient, Leak, Squash, SquashGradient, Drop, Rescale, RepeatRow, Scale, Accumulate, DrawNormal, DrawUniform,
+                               ChooseExamples, CrossEntropy, Compare, FinishNorms>;
 
 }  // namespace spotter::nn

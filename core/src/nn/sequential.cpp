@@ -29,6 +29,12 @@ struct Sequential::State {
     std::vector<TensorView> values{operand(input, DType::float32, stream, input_roles, first)};
     if (input.shape().rank() == 0)
       throw ArgumentError{first() + ": the input is a scalar, but needs a row for each example."};
+    for (const auto& [name, weight] : weights) {
+      if (weight.data().stream() == stream) continue;
+      throw ArgumentError{fmt::format(
+          "Sequential: the weight {} is on {}, and not on the model's stream on {}. Move it with model.move_to().",
+          in_quotes(name), weight.data().device().name(), stream.device().name())};
+    }
     values.reserve(entries.size() + 1);
     for (Entry& entry : entries) {
       values.push_back(from_layer(entry.layer->forward({values.back(), training, random}), *entry.layer));
@@ -87,6 +93,14 @@ TensorView Sequential::forward(const TensorView& input) {
 }
 
 TensorView Sequential::predict(const TensorView& input) const { return state_->run(input, false).back(); }
+
+std::map<std::string, TensorView> Sequential::predict_layers(const TensorView& input) const {
+  const std::vector<TensorView> values = state_->run(input, false);
+  std::map<std::string, TensorView> outputs;
+  for (std::size_t index = 1; index < values.size(); ++index)
+    outputs.emplace(state_->entries[index - 1].name, values[index]);
+  return outputs;
+}
 
 TensorView Sequential::backward(const TensorView& gradient, BackwardOptions options) {
   const std::vector<TensorView>& values = state_->last_pass;

@@ -56,6 +56,12 @@ class GpuBackend : public MemoryBackend {
   /// Makes later work on `then` wait for the work queued so far on `first`.
   virtual void order(const Stream& first, const Stream& then) = 0;
 
+  /// An event that notes when the work queued so far is done.
+  [[nodiscard]] virtual std::shared_ptr<void> mark(const Stream& stream) = 0;
+
+  /// Between two marks that have been reached.
+  [[nodiscard]] virtual double seconds(void* start, void* end) = 0;
+
   /// `source` may change as soon as this returns.
   virtual void upload(const TensorView& target, const void* source) = 0;
   [[nodiscard]] virtual std::unique_ptr<Download> download(const TensorView& source) = 0;

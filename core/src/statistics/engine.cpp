@@ -21,6 +21,8 @@ void run_plan(DevicePlan& plan, const Tensor& scratch, const Tensor& records) {
 struct StatisticsEngine::Impl {
   /// A training step asks a few questions (weights, gradients, updates), and the next step the same ones.
   static constexpr std::size_t most_plans = 16;
+  /// Temporary tensors are at new addresses in each step. Their plans displace each other, and so reuse memory.
+  static constexpr std::ptrdiff_t most_plans_alike = 4;
   static constexpr std::size_t most_table_bytes = std::size_t{8} << 20;
 
   struct Prepared {
@@ -36,6 +38,12 @@ struct StatisticsEngine::Impl {
     if (known != plans.end()) {
       plans.splice(plans.begin(), plans, known);
     } else {
+      std::ptrdiff_t alike = 0;
+      plans.remove_if([&](const Prepared& prepared) {
+        return prepared.request == batch.request() &&
+               std::ranges::equal(prepared.group.inputs, group.inputs, {}, &Input::size, &Input::size) &&
+               ++alike >= most_plans_alike;
+      });
       while (plans.size() >= most_plans || table_bytes() > most_table_bytes) plans.pop_back();
       plans.push_front({group, batch.request(), batch.prepare(group, options)});
       std::erase_if(scratch, [&](const Tensor& memory) { return !has_plan_on(memory.stream()); });

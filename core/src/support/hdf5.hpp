@@ -82,6 +82,9 @@ Handle open_to_write(const std::filesystem::path& path);
 /// Takes HDF5's shared file lock, where the file system has locks.
 Handle open_to_read(const std::filesystem::path& path);
 
+/// Lets HDF5 read what h5py compressed with "lzf", a filter that only h5py brings.
+void accept_lzf();
+
 /// Whether the file has HDF5's signature. Throws if it cannot be read.
 bool has_signature(const std::filesystem::path& path);
 

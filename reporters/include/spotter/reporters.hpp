@@ -3,6 +3,7 @@
 #include <spotter/reporters/hdf5_reporter.hpp>
 #include <spotter/reporters/images.hpp>
 #include <spotter/reporters/log_report.hpp>
+#include <spotter/reporters/plot.hpp>
 #include <spotter/reporters/plot_report.hpp>
 #include <spotter/reporters/print_report.hpp>
 #include <spotter/reporters/progress_bar.hpp>

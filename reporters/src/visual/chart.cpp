@@ -27,6 +27,10 @@ std::string stroke_of(const Line& line) {
                      line.faint ? R"(stroke-width="0.7" opacity="0.6")" : R"(stroke-width="1.6")");
 }
 
+std::string dot(double x, double y, const Line& line) {
+  return fmt::format(R"(<circle cx="{:.1f}" cy="{:.1f}" r="{}" fill="{}"/>)", x, y, line.dots ? 3 : 2, colour_of(line.style));
+}
+
 /// From values to pixels along one direction.
 class Scale {
  public:
@@ -108,7 +112,7 @@ struct Plane {
   template <class Piece>
   void for_each_piece(const Points& points, Piece piece) const {
     for (std::size_t begin = 0, end = 0; begin < points.size(); begin = ++end) {
-      while (end < points.size() && y.can_show(points[end].y)) ++end;
+      while (end < points.size() && x.can_show(points[end].x) && y.can_show(points[end].y)) ++end;
       if (end > begin) piece(begin, end);
     }
   }
@@ -116,9 +120,9 @@ struct Plane {
   [[nodiscard]] std::string draw(const Line& line) const {
     std::string drawn;
     for_each_piece(line.points, [&](std::size_t begin, std::size_t end) {
-      if (end - begin == 1) {
-        drawn += fmt::format(R"(<circle cx="{:.1f}" cy="{:.1f}" r="2" fill="{}"/>)", x(line.points[begin].x),
-                             y(line.points[begin].y), colour_of(line.style));
+      if (end - begin == 1 || line.dots) {
+        for (std::size_t index = begin; index < end; ++index)
+          drawn += dot(x(line.points[index].x), y(line.points[index].y), line);
         return;
       }
       drawn += fmt::format(R"(<polyline {} points=")", stroke_of(line));
@@ -200,17 +204,20 @@ std::string Chart::draw(const Box& box) const {
   plane.y.settle(0.05);
 
   std::string drawn = text(left, box.y + 18, title, "start", R"(font-weight="bold")");
-  for (const auto& [value, label] : plane.x.ticks(90, 1))
+  for (const auto& [value, label] : plane.x.ticks(90, x_label ? 0 : 1))
     drawn += rule(plane.x(value), top, plane.x(value), bottom) + text(plane.x(value), bottom + 16, label, "middle");
   for (const auto& [value, label] : plane.y.ticks(40))
     drawn += rule(left, plane.y(value), right, plane.y(value)) + text(left - 6, plane.y(value) + 4, label, "end");
   drawn += rule(left, bottom, right, bottom, R"(stroke="#888")") +
-           text((left + right) / 2, bottom + 32, "iteration", "middle", R"(fill="#666")");
+           text((left + right) / 2, bottom + 32, x_label.value_or("iteration"), "middle", R"(fill="#666")");
+  if (!y_label.empty())
+    drawn += text(-(top + bottom) / 2, box.x + 14, y_label, "middle", R"svg(fill="#666" transform="rotate(-90)")svg");
   for (const Band& band : bands) drawn += plane.draw(band);
   for (const Line& line : lines) drawn += plane.draw(line);
   lay_out_legend(lines, box.width, [&](const Line& line, double x, int row) {
     const double y = box.y + title_height + legend_line * row + 6;
-    drawn += rule(box.x + x, y, box.x + x + 22, y, stroke_of(line)) + text(box.x + x + 28, y + 4, line.name);
+    drawn += line.dots ? dot(box.x + x + 16, y, line) : rule(box.x + x, y, box.x + x + 22, y, stroke_of(line));
+    drawn += text(box.x + x + 28, y + 4, line.name);
   });
   return drawn;
 }

@@ -2,6 +2,7 @@
 
 // Line charts as SVG.
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,6 +21,8 @@ struct Line {
   /// For the legend, which leaves out lines without one.
   std::string name{};
   bool faint = false;
+  /// A dot for each point, in any order, instead of a line.
+  bool dots = false;
 };
 
 /// The area between two curves with the same x.
@@ -37,6 +40,9 @@ struct Chart {
   bool log_scale = false;
   std::vector<Band> bands{};
   std::vector<Line> lines{};
+  /// Absent for the iteration.
+  std::optional<std::string> x_label{};
+  std::string y_label{};
 
   /// The height that the legend takes from the top of a box.
   [[nodiscard]] double legend_height(double width) const;

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <memory>
+#include <spotter/nn/inference.hpp>
 #include <spotter/nn/updater.hpp>
-#include <spotter/training/evaluation.hpp>
 
 namespace spotter::nn {
 
@@ -14,8 +14,5 @@ SPOTTER_API std::shared_ptr<StandardUpdater> classifier(Sequential model, Optimi
 /// One pass over the data, in order, with the "loss" and "accuracy" of a classifier. Checks the data as classifier()
 /// does, and refuses an iterator that was told to repeat.
 SPOTTER_API Evaluation evaluation(Sequential model, const Iterator& batches);
-
-/// The same with the metrics of any loss.
-SPOTTER_API Evaluation evaluation(Sequential model, const Iterator& batches, LossFunction loss);
 
 }  // namespace spotter::nn

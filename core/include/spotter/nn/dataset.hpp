@@ -5,6 +5,7 @@
 #include <spotter/runtime/tensor.hpp>
 #include <spotter/training/serializer.hpp>
 #include <string>
+#include <utility>
 
 namespace spotter::nn {
 
@@ -15,6 +16,8 @@ struct DatasetOptions {
   double scale = 1;
   /// What error messages call the data, such as its file's name.
   std::string name{};
+  /// Added to the inputs after the scale.
+  double offset = 0;
 };
 
 struct IteratorOptions {
@@ -40,6 +43,10 @@ class SPOTTER_API Dataset {
 
   /// The first `count` examples, or all if there are fewer, without a copy.
   [[nodiscard]] Dataset first(std::int64_t count) const;
+
+  /// The examples in a random order, cut in two: those to train on, and the share `held_out`, with at least one in
+  /// each. Inputs and targets are copied, as a batch has them.
+  [[nodiscard]] std::pair<Dataset, Dataset> split(double held_out, std::uint64_t seed = 0) const;
 
   /// The same examples on another device. Blocks only when they leave a GPU.
   [[nodiscard]] Dataset to(const Stream& stream) const;

@@ -31,12 +31,40 @@ class SPOTTER_API Linear final : public Layer {
   std::optional<Weight> bias_;
 };
 
-/// max(x, 0). A NaN stays one, so that it can be traced.
-class SPOTTER_API ReLU final : public Layer {
+/// In training, sets each value to zero with probability `ratio` and scales the others so that the mean stays.
+class SPOTTER_API Dropout final : public Layer {
  public:
-  [[nodiscard]] std::string type() const override { return "ReLU"; }
+  /// Throws ArgumentError unless the ratio is at least 0 and below 1.
+  explicit Dropout(double ratio = 0.5);
+
+  [[nodiscard]] std::string type() const override { return "Dropout"; }
   TensorView forward(const ForwardPass& pass) override;
   TensorView backward(const BackwardPass& pass) override;
+
+ private:
+  [[nodiscard]] Tensor drop(const TensorView& values) const;
+
+  float ratio_;
+  /// Of the last training pass.
+  Tensor draws_;
+};
+
+/// Gives each feature the mean 0 and the deviation 1 that it has in `examples`; a constant one becomes 0. The numbers
+/// are the frozen weights `mean` and `scale`, so a saved model takes raw features.
+class SPOTTER_API Standardize final : public Layer {
+ public:
+  /// From inputs with an example in each row, on any device. Blocks.
+  explicit Standardize(const TensorView& examples);
+
+  [[nodiscard]] std::string type() const override { return "Standardize"; }
+  [[nodiscard]] Weights weights() const override { return weights_; }
+  TensorView forward(const ForwardPass& pass) override;
+  TensorView backward(const BackwardPass& pass) override;
+
+ private:
+  [[nodiscard]] Tensor rescale(const TensorView& values, bool centre) const;
+
+  Weights weights_;
 };
 
 }  // namespace spotter::nn

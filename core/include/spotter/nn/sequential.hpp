@@ -44,6 +44,9 @@ class SPOTTER_API Sequential final : public Model {
   /// The output outside training. It leaves the gradients and the last forward() as they are.
   [[nodiscard]] TensorView predict(const TensorView& input) const;
 
+  /// The same with the output of every layer, by its name.
+  [[nodiscard]] std::map<std::string, TensorView> predict_layers(const TensorView& input) const;
+
   /// Each weight once; a tied one under its first name.
   [[nodiscard]] Weights weights() const;
 

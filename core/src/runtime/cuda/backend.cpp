@@ -70,6 +70,22 @@ class CudaRuntime final : public GpuBackend {
     check(cudaStreamWaitEvent(native(then), event.get()), "ordering two streams");
   }
 
+  std::shared_ptr<void> mark(const Stream& stream) override {
+    const DeviceScope scope{stream};
+    cudaEvent_t made = nullptr;
+    check(cudaEventCreate(&made), "making an event");
+    std::shared_ptr<void> event{made, cudaEventDestroy};
+    check(cudaEventRecord(made, native(stream)), "recording an event");
+    return event;
+  }
+
+  double seconds(void* start, void* end) override {
+    float milliseconds = 0;
+    check(cudaEventElapsedTime(&milliseconds, static_cast<cudaEvent_t>(start), static_cast<cudaEvent_t>(end)),
+          "timing queued work");
+    return milliseconds / 1e3;
+  }
+
   std::shared_ptr<void> allocate(std::size_t bytes, const Stream& stream) override {
     return allocate_on_device(bytes, stream);
   }

@@ -7,11 +7,16 @@
 
 namespace spotter {
 
+struct EvaluatorOptions {
+  /// In a run, also report "inference_time", the seconds that the pass took on the device. The first pass is run twice, to warm up.
+  bool timed = false;
+};
+
 /// Runs an evaluation, by default after each epoch, and reports each metric's mean over the examples, as
 /// "validation/loss" and so on. It does not wait for a GPU.
 class SPOTTER_API Evaluator final : public Extension {
  public:
-  explicit Evaluator(Evaluation evaluation);
+  explicit Evaluator(Evaluation evaluation, EvaluatorOptions options = {});
 
   /// One pass, with or without a trainer: the means by their short keys, such as "loss". A metric that only some
   /// batches give is averaged over those. Throws ArgumentError if the pass had no examples.
@@ -22,6 +27,8 @@ class SPOTTER_API Evaluator final : public Extension {
 
  private:
   Evaluation evaluation_;
+  EvaluatorOptions options_;
+  bool warm_ = false;
 };
 
 }  // namespace spotter

@@ -1,0 +1,45 @@
+#pragma once
+
+// Layers that apply a function to each value. A NaN stays one, so that it can be traced.
+
+#include <spotter/nn/layer.hpp>
+
+namespace spotter::nn {
+
+/// max(x, 0)
+class SPOTTER_API ReLU final : public Layer {
+ public:
+  [[nodiscard]] std::string type() const override { return "ReLU"; }
+  TensorView forward(const ForwardPass& pass) override;
+  TensorView backward(const BackwardPass& pass) override;
+};
+
+/// x where it is positive, and otherwise `slope` times x.
+class SPOTTER_API LeakyReLU final : public Layer {
+ public:
+  explicit LeakyReLU(double slope = 0.2) : slope_{static_cast<float>(slope)} {}
+
+  [[nodiscard]] std::string type() const override { return "LeakyReLU"; }
+  TensorView forward(const ForwardPass& pass) override;
+  TensorView backward(const BackwardPass& pass) override;
+
+ private:
+  float slope_;
+};
+
+class SPOTTER_API Tanh final : public Layer {
+ public:
+  [[nodiscard]] std::string type() const override { return "Tanh"; }
+  TensorView forward(const ForwardPass& pass) override;
+  TensorView backward(const BackwardPass& pass) override;
+};
+
+/// 1 / (1 + exp(-x))
+class SPOTTER_API Sigmoid final : public Layer {
+ public:
+  [[nodiscard]] std::string type() const override { return "Sigmoid"; }
+  TensorView forward(const ForwardPass& pass) override;
+  TensorView backward(const BackwardPass& pass) override;
+};
+
+}  // namespace spotter::nn

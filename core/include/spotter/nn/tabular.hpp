@@ -1,0 +1,33 @@
+#pragma once
+
+// Data sets as people keep tables. Everything here blocks, and gives data on the CPU.
+
+#include <filesystem>
+#include <spotter/nn/dataset.hpp>
+#include <vector>
+
+namespace spotter::nn {
+
+struct Hdf5DataOptions {
+  /// The paths of the inputs and of the targets in the file. An empty `t` reads no targets.
+  std::string x = "x";
+  std::string t = "t";
+};
+
+/// Inputs as float32 and targets as float64, from datasets of any type of number, compressed or not. A list of inputs
+/// is one feature. Throws FileError, naming the cause, for a dataset that is missing, empty or not numbers, for unequal
+/// lengths, and for a value that is not finite.
+SPOTTER_API Dataset read_hdf5(const std::filesystem::path& path, const Hdf5DataOptions& options = {});
+
+struct NumberedClasses {
+  /// With targets 0, 1, 2 and so on.
+  Dataset data;
+  /// The label that each of those stands for, ascending.
+  std::vector<std::int64_t> labels;
+};
+
+/// For a classifier, from labels that are any whole numbers, in a list or a column. Throws ArgumentError for others,
+/// and for fewer than two classes.
+SPOTTER_API NumberedClasses number_classes(const Dataset& data);
+
+}  // namespace spotter::nn

@@ -1,0 +1,35 @@
+extern "C" {
+#include <lzf.h>
+}
+
+#include "support/hdf5.hpp"
+
+namespace spotter::hdf5 {
+namespace {
+
+constexpr H5Z_filter_t lzf_filter = 32000;
+
+/// The third of the filter's settings is the size of a chunk. Returning 0 tells HDF5 of a failure.
+std::size_t decompress(unsigned flags, std::size_t count, const unsigned settings[], std::size_t bytes,
+                       std::size_t* capacity, void** buffer) {
+  if ((flags & H5Z_FLAG_REVERSE) == 0 || count < 3 || settings[2] == 0) return 0;
+  void* const chunk = H5allocate_memory(settings[2], false);
+  if (chunk == nullptr) return 0;
+  if (lzf_decompress(*buffer, static_cast<unsigned>(bytes), chunk, settings[2]) != settings[2]) {
+    H5free_memory(chunk);
+    return 0;
+  }
+  H5free_memory(*buffer);
+  *buffer = chunk;
+  return *capacity = settings[2];
+}
+
+}  // namespace
+
+void accept_lzf() {
+  static const H5Z_class2_t filter{H5Z_CLASS_T_VERS, lzf_filter, 0, 1, "lzf", nullptr, nullptr, decompress};
+  const Lock lock;
+  if (H5Zfilter_avail(lzf_filter) <= 0 && H5Zregister(&filter) < 0) fail("register", "the lzf filter");
+}
+
+}  // namespace spotter::hdf5
