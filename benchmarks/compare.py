@@ -126,6 +126,13 @@ def demo() -> None:
     )
 
 
+def libtorch() -> None:
+    if not (BIN / "bench_libtorch").exists():
+        return print("LibTorch: not measured. This build has none.\n")
+    with tempfile.TemporaryDirectory() as folder:
+        print(output(BIN / "bench_libtorch", folder))
+
+
 def run() -> None:
     with tempfile.TemporaryDirectory() as folder:
         print(output(BIN / "bench_run", folder), end="")
@@ -138,7 +145,7 @@ def run() -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (cpu, gpu, demo, run)}
+    parts = {part.__name__: part for part in (cpu, gpu, demo, libtorch, run)}
     parser = argparse.ArgumentParser("scripts/bench", description="Measures Spotter and its peers.")
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; by default all")
     chosen = parser.parse_args().parts or list(parts)

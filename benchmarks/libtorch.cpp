@@ -1,9 +1,9 @@
 // The cost of statistics at every step of the torch_convnet example, from Spotter and from LibTorch's own calls.
 
-#include <fmt/format.h>
 #include <torch/utils.h>
 
 #include <chrono>
+#include <cstdio>
 #include <spotter/extensions.hpp>
 #include <spotter/libtorch.hpp>
 #include <spotter/reporters.hpp>
@@ -66,10 +66,10 @@ int main(int argc, char** argv) {
                            steps);
     }
   }
-  fmt::print("| `torch_convnet`, statistics at every step | A step, and times that without |\n| --- | --- |\n");
+  std::printf("| `torch_convnet`, statistics at every step | A step, and times that without |\n| --- | --- |\n");
   for (std::size_t way = 0; way < std::size(ways); ++way) {
     std::ranges::sort(times[way]);
-    fmt::print("| {} | {:.1f} ms ({:.2f} ×) |\n", ways[way].first, times[way][turns / 2],
-               times[way][turns / 2] / times[0][turns / 2]);
+    std::printf("| %s | %.1f ms (%.2f ×) |\n", ways[way].first, times[way][turns / 2],
+                times[way][turns / 2] / times[0][turns / 2]);
   }
 }

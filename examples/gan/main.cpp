@@ -40,9 +40,10 @@ nn::Sequential make_discriminator(const Device& device, std::uint64_t seed) {
   nn::Sequential model{device, {.seed = seed}};
   constexpr std::int64_t widths[] = {784, 1024, 512, 256};
   for (int layer = 1; layer <= 3; ++layer) {
-    model.add("l" + std::to_string(layer), nn::Linear{widths[layer - 1], widths[layer]});
-    model.add("leaky" + std::to_string(layer), nn::LeakyReLU{0.2});
-    model.add("dropout" + std::to_string(layer), nn::Dropout{0.3});
+    const std::string number = std::to_string(layer);
+    model.add("l" + number, nn::Linear{widths[layer - 1], widths[layer]});
+    model.add("leaky" + number, nn::LeakyReLU{0.2});
+    model.add("dropout" + number, nn::Dropout{0.3});
   }
   model.add("l4", nn::Linear{256, 1});
   return model;
@@ -52,12 +53,14 @@ nn::Sequential make_discriminator(const Device& device, std::uint64_t seed) {
 Value mean_probability(const TensorView& logits) {
   return Value::derive({logits}, {}, DType::float64, [](auto sources, auto mean) {
     mean[0] = 0;
-    for (const double logit : sources[0]) mean[0] += 1 / (1 + std::exp(-logit)) / static_cast<double>(sources[0].size());
+    for (const double logit : sources[0])
+      mean[0] += 1 / (1 + std::exp(-logit)) / static_cast<double>(sources[0].size());
   });
 }
 
 Value sum(const Value& a, const Value& b) {
-  return Value::derive({a, b}, {}, DType::float64, [](auto sources, auto total) { total[0] = sources[0][0] + sources[1][0]; });
+  return Value::derive({a, b}, {}, DType::float64,
+                       [](auto sources, auto total) { total[0] = sources[0][0] + sources[1][0]; });
 }
 
 // What is added to a StandardUpdater gets statistics and goes into snapshots, under its name.
@@ -93,7 +96,8 @@ class GanUpdater final : public nn::StandardUpdater {
 
     // The generator wants them called real. Its gradient passes through the discriminator and leaves no trace there.
     const nn::Loss fooling_loss = nn::sigmoid_cross_entropy(fake_logits, is_real_);
-    generator.backward(discriminator.backward(fooling_loss.gradient, {.input_gradient = true, .weight_gradients = false}));
+    generator.backward(
+        discriminator.backward(fooling_loss.gradient, {.input_gradient = true, .weight_gradients = false}));
 
     const Value discriminator_loss = sum(real_loss.value(), fake_loss.value());
     context.report("loss", sum(discriminator_loss, fooling_loss.value()));
@@ -136,7 +140,8 @@ void train(const Flags& flags) {
     const TensorView samples = updater->model("generator").predict(fixed_noise).reshape({16, 28, 28});
     context.report("grid", image_grid(samples, {.range = {{-1, 1}}}));
   };
-  trainer.extend(draw_samples, {.trigger = any_of({every(iterations(flags.sample_every)), at_end()}), .name = "samples"});
+  trainer.extend(draw_samples,
+                 {.trigger = any_of({every(iterations(flags.sample_every)), at_end()}), .name = "samples"});
   trainer.extend(ParameterStatistics{}, {.trigger = any_of({once(), every(iterations(10))})});
 
   const std::filesystem::path out = flags.output_folder();
@@ -149,7 +154,8 @@ void train(const Flags& flags) {
   trainer.extend(ProgressBar{});
 
   trainer.start();
-  if (trainer.progress().iteration > 0) std::cout << "resumed at iteration " << trainer.progress().iteration << std::endl;
+  if (trainer.progress().iteration > 0)
+    std::cout << "resumed at iteration " << trainer.progress().iteration << std::endl;
   trainer.run();
   std::cout << "The report and the samples are in " << out.string() << '\n';
 }

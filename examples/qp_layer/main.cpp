@@ -57,5 +57,6 @@ void train(const CommonFlags& flags) {
 
 int main(int argc, char** argv) {
   CommonFlags flags;
-  return CommandLine{"Learns the constraints of a quadratic program from its solutions.", flags}.run(argc, argv, [&] { train(flags); });
+  return CommandLine{"Learns the constraints of a quadratic program from its solutions.", flags}.run(
+      argc, argv, [&] { train(flags); });
 }

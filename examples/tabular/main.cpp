@@ -40,7 +40,8 @@ void test_model(const nn::Sequential& model, const nn::Dataset& examples, const 
 }
 
 void train(const Flags& flags) {
-  if (flags.data.empty()) throw ArgumentError{"Give --data FILE, with the datasets x and t. examples/tabular/wine.py writes one."};
+  if (flags.data.empty())
+    throw ArgumentError{"Give --data FILE, with the datasets x and t. examples/tabular/wine.py writes one."};
   const Device device = Device::parse(flags.device);
   std::cout << "Training on " << device.description() << '\n';
 
@@ -56,10 +57,12 @@ void train(const Flags& flags) {
   model.add("scores", nn::Linear{96, std::ssize(labels)});
 
   const Interval limit = flags.iterations ? iterations(*flags.iterations) : epochs(flags.epochs);
-  const Trigger stalled = early_stopping("validation/loss", Direction::minimize, {.patience = flags.patience, .min_delta = 1e-3});
+  const Trigger stalled =
+      early_stopping("validation/loss", Direction::minimize, {.patience = flags.patience, .min_delta = 1e-3});
   Trainer trainer{nn::classifier(model, nn::Adam{.lr = 3e-3}, train.batches(flags.batch_size, {.seed = flags.seed})),
                   any_of({after(limit), stalled})};
-  trainer.extend(Evaluator{nn::evaluation(model, held_out.batches(256))}, {.trigger = any_of({every(epochs(1)), at_end()})});
+  trainer.extend(Evaluator{nn::evaluation(model, held_out.batches(256))},
+                 {.trigger = any_of({every(epochs(1)), at_end()})});
   trainer.extend(ParameterStatistics{});
 
   // This saves the model whenever its loss is the lowest so far, so the newest file is the best.

@@ -8,7 +8,8 @@
 
 namespace spotter {
 
-Evaluator::Evaluator(Evaluation evaluation, EvaluatorOptions options) : evaluation_{std::move(evaluation)}, options_{options} {
+Evaluator::Evaluator(Evaluation evaluation, EvaluatorOptions options)
+    : evaluation_{std::move(evaluation)}, options_{options} {
   if (!evaluation_) throw ArgumentError{"Evaluator: the evaluation is an empty function."};
 }
 

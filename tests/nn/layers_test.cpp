@@ -1,5 +1,8 @@
+#include <algorithm>
 #include <cmath>
+#include <spotter/extensions/evaluator.hpp>
 
+#include "nn/gradients.hpp"
 #include "nn/models.hpp"
 
 using namespace spotter;
@@ -11,39 +14,92 @@ nn::Loss loss_of(nn::Sequential& model, const nn::Batch& batch) {
   return nn::softmax_cross_entropy(model.forward(batch.x), batch.t);
 }
 
-Numbers finite_differences(const TensorView& tensor, nn::Sequential& model, const nn::Batch& batch) {
-  constexpr float step = 1e-3F;
-  std::vector<float> values = tensor.to_host<float>();
-  const auto loss_with = [&](float& value, float changed) {
-    const float before = std::exchange(value, changed);
-    tensor.copy_from(TensorView{values}.reshape(tensor.shape()));
-    const double loss = loss_of(model, batch).metrics[0].second.item();
-    value = before;
-    tensor.copy_from(TensorView{values}.reshape(tensor.shape()));
-    return loss;
-  };
-  Numbers slopes;
-  slopes.reserve(values.size());
-  for (float& value : values)
-    slopes.push_back((loss_with(value, value + step) - loss_with(value, value - step)) / (2 * step));
-  return slopes;
-}
-
 }  // namespace
 
 TEST_CASE("gradients equal finite differences, through tied weights too", "[device]") {
   nn::Sequential model = small_model();
   model.add("l3", nn::Linear{3, 3, {.bias = false}});
   model.add("l4", nn::Linear{model.weight("l3/W"), model.weight("l2/b")});
-  const nn::Batch batch = *small_data(5).batches(5).next();
-  const TensorView input_gradient = model.backward(loss_of(model, batch).gradient, {.input_gradient = true});
-
-  check_close(input_gradient.to_host(), finite_differences(batch.x, model, batch), 3e-4);
   REQUIRE(model.parameters().size() == 5);
-  for (const Parameter& parameter : model.parameters()) {
-    CAPTURE(parameter.name);
-    check_close(parameter.grad->to_host(), finite_differences(parameter.data, model, batch), 3e-4);
-  }
+  check_gradients(model, *small_data(5).batches(5).next(), nn::softmax_cross_entropy, 3e-4);
+}
+
+TEST_CASE("the gradients of each activation and loss equal finite differences", "[device]") {
+  const Tensor x = nn::Random{4}.normal({4, 3}, device(), 3);
+  nn::Sequential model{device(), {.seed = 2}};
+  model.add("standardize", nn::Standardize{x});
+  model.add("l1", nn::Linear{3, 3});
+  model.add("leaky", nn::LeakyReLU{0.2});
+  model.add("tanh", nn::Tanh{});
+  model.add("l2", nn::Linear{3, 2});
+  model.add("sigmoid", nn::Sigmoid{});
+  for (const auto loss : {nn::mean_absolute_error, nn::mean_squared_error, nn::sigmoid_cross_entropy})
+    check_gradients(model, {x, nn::Random{5}.uniform({4, 2}, device())}, loss, 3e-4);
+}
+
+TEST_CASE("activations and losses have their textbook values, also far from zero", "[device]") {
+  const Tensor x = floats({-200, -1, 0, 200});
+  const auto through = [&](auto layer) {
+    nn::Sequential model{device()};
+    model.add("only", layer);
+    return model.predict(x).to_host();
+  };
+  check_close(through(nn::LeakyReLU{0.25}), {-50, -0.25, 0, 200}, 0);
+  check_close(through(nn::Tanh{}), {-1, std::tanh(-1), 0, 1}, 1e-6);
+  check_close(through(nn::Sigmoid{}), {0, 1 / (1 + std::exp(1)), 0.5, 1}, 1e-6);
+  const double deviation = std::sqrt(80'001.0 / 4 - 1.0 / 16);
+  check_close(through(nn::Standardize{x}),
+              {-199.75 / deviation, -0.75 / deviation, 0.25 / deviation, 200.25 / deviation}, 1e-6);
+
+  const Tensor ones = Tensor::from<std::int32_t>({1, 1, 1, 1}, {4}, device());
+  CHECK(nn::mean_absolute_error(x.reshape({4, 1}), ones).value().item() == 403.0 / 4);
+  CHECK(nn::mean_squared_error(x, ones).value().item() == (201 * 201 + 4 + 1 + 199 * 199) / 4.0);
+  CHECK(nn::sigmoid_cross_entropy(x, ones).value().item() ==
+        Approx((200 + std::log(1 + std::exp(1)) + std::log(2)) / 4));
+  CHECK_THROWS_WITH(nn::mean_squared_error(x.reshape({2, 2}), ones), says("[2, 2] and the targets [4]"));
+}
+
+TEST_CASE("dropout keeps the mean, masks its gradient alike, and rests outside training", "[device]") {
+  nn::Sequential model{device()};
+  model.add("drop", nn::Dropout{0.75});
+  const Tensor ones = floats(std::vector<float>(4000, 1));
+  const Numbers output = model.forward(ones).to_host();
+  CHECK(std::ranges::count(output, 0) + std::ranges::count(output, 4) == 4000);
+  CHECK(std::abs(std::ranges::count(output, 4) - 1000) < 100);
+  CHECK(model.predict(ones).to_host() == ones.to_host());
+  CHECK(model.backward(ones, {.input_gradient = true}).to_host() == output);
+  CHECK(model.forward(ones).to_host() != output);
+  CHECK_THROWS_WITH(nn::Dropout{1}, says("below 1"));
+}
+
+TEST_CASE("inference gives named outputs on the host and a time, and leaves no gradient", "[device]") {
+  const nn::Sequential model = small_model();
+  const nn::Dataset data = small_data(7, Device::cpu());
+  const nn::Inference inference = nn::infer(model, data.batches(3), {.outputs = {"relu", "l2"}});
+  CHECK(inference.outputs.at("relu").shape() == Shape{7, 4});
+  CHECK(inference.outputs.at("l2").device().is_cpu());
+  check_close(inference.outputs.at("l2").to_host(), model.predict(data.x().to(device())).to_host(), 1e-6);
+  CHECK(inference.inference_time > 0);
+  CHECK(!model.weight("l1/W").grad());
+  CHECK_THROWS_WITH(nn::infer(model, data.batches(3), {.outputs = {"l9"}}), says("no layer \"l9\""));
+
+  Trainer trainer{scripted(), iterations(1)};
+  trainer.extend(Evaluator{nn::evaluation(model, data.batches(3)), {.timed = true}}, {.trigger = at_end()});
+  const Recorder& rows = trainer.extend(Recorder{});
+  trainer.run();
+  CHECK(rows.values("validation/inference_time").at(0) > 0);
+}
+
+TEST_CASE("a split holds each example once", "[device]") {
+  const auto [rest, held] =
+      nn::Dataset{floats({0, 1, 2, 3, 4, 5, 6, 7}), floats({0, 1, 2, 3, 4, 5, 6, 7})}.split(0.25, 3);
+  CHECK(held.size() == 2);
+  CHECK(held.x().to_host() == held.t().value().to_host());
+  Numbers all = rest.x().to_host();
+  for (const double value : held.x().to_host()) all.push_back(value);
+  CHECK(!std::ranges::is_sorted(all));
+  std::ranges::sort(all);
+  CHECK(all == Numbers{0, 1, 2, 3, 4, 5, 6, 7});
 }
 
 TEST_CASE("cross-entropy stays finite for large scores, and the first of equal scores is predicted", "[device]") {
@@ -80,9 +136,36 @@ TEST_CASE("mixed devices are named, with the call that mends them", "[cuda]") {
   CHECK_THROWS_WITH(
       model.forward(Tensor::zeros({1, 3})),
       "Linear \"l1\": the input is on cpu but the weights are on cuda:0. Move it with input.to(model.device()).");
-  CHECK_THROWS_WITH(
-      nn::softmax_cross_entropy(Tensor::zeros({1, 3}, DType::float32, device()), Tensor::zeros({1}, DType::int32)),
-      says("labels.to(scores.device())"));
+  const TensorView scores = model.forward(Tensor::zeros({1, 3}, DType::float32, device()));
+  CHECK_THROWS_WITH(nn::softmax_cross_entropy(scores, Tensor::zeros({1}, DType::int32)),
+                    "softmax_cross_entropy: the labels are on cpu but the scores are on cuda:0. Move it with "
+                    "labels.to(scores.device()).");
+  CHECK_THROWS_WITH(nn::mean_squared_error(scores, Tensor::zeros({1, 3})),
+                    "mean_squared_error: the targets are on cpu but the outputs are on cuda:0. Move it with "
+                    "targets.to(outputs.device()).");
+}
+
+TEST_CASE("a new layer comes to the model's device, and one that strays is named", "[cuda]") {
+  struct OnHost final : nn::Layer {
+    [[nodiscard]] std::string type() const override { return "OnHost"; }
+    TensorView forward(const nn::ForwardPass& pass) override { return pass.input.to(Device::cpu()); }
+    TensorView backward(const nn::BackwardPass& pass) override { return pass.gradient; }
+  };
+  nn::Sequential model = small_model();
+  const Tensor input = Tensor::zeros({1, 3}, DType::float32, device());
+  const nn::Weight made_on_cpu{Tensor::zeros({2, 3})};
+  model.add("head", nn::Linear{made_on_cpu});
+  CHECK(model.predict(input).device() == device());
+
+  made_on_cpu.move_to(Device::cpu());
+  CHECK_THROWS_WITH(model.predict(input),
+                    "Sequential: the weight \"head/W\" is on cpu, and not on the model's stream on cuda:0. Move it "
+                    "with model.move_to().");
+  model.move_to(device());
+  model.add("new", OnHost{});
+  CHECK_THROWS_WITH(model.predict(input),
+                    "OnHost \"new\": its result is on cpu but the model is on cuda:0. Move it "
+                    "with result.to(input.stream()).");
 }
 
 TEST_CASE("a model moves with its gradients and its optimizer's state", "[device]") {

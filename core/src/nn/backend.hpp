@@ -36,7 +36,8 @@ class Backend {
   virtual void sum_rows(float* result, const TensorView& matrix, bool accumulate) = 0;
 
   /// TakeRows, into a target of float32 or int32.
-  virtual void take_rows(const TensorView& target, const TensorView& source, const std::int64_t* rows, InputScale scale) = 0;
+  virtual void take_rows(const TensorView& target, const TensorView& source, const std::int64_t* rows,
+                         InputScale scale) = 0;
 
   /// Over all weights at once.
   virtual void step(const Step& step, std::span<const Slot> weights, const double* guard, const Stream& stream) = 0;

@@ -15,8 +15,7 @@ Tensor take(const TensorView& source, const Tensor& rows, DType dtype, InputScal
   Shape shape = source.shape();
   shape[0] = rows.size();
   Tensor taken = Tensor::empty(shape, dtype, source.stream());
-  if (taken.size() > 0)
-    backend_of(source.stream()).take_rows(taken, source, rows.data<std::int64_t>(), scale);
+  if (taken.size() > 0) backend_of(source.stream()).take_rows(taken, source, rows.data<std::int64_t>(), scale);
   return taken;
 }
 
@@ -45,13 +44,17 @@ Dataset Dataset::first(std::int64_t count) const {
 
 std::pair<Dataset, Dataset> Dataset::split(double held_out, std::uint64_t seed) const {
   if (!(held_out > 0 && held_out < 1) || size() < 2) {
-    throw ArgumentError{fmt::format("split: a share of {} cannot be held out of {} examples. It takes two or more, and a "
-                                    "share between 0 and 1.", held_out, size())};
+    throw ArgumentError{
+        fmt::format("split: a share of {} cannot be held out of {} examples. It takes two or more, and a "
+                    "share between 0 and 1.",
+                    held_out, size())};
   }
   const Batch all = batches(size(), {.seed = seed}).next().value();
-  const std::int64_t cut = std::clamp<std::int64_t>(std::llround(static_cast<double>(size()) * (1 - held_out)), 1, size() - 1);
+  const std::int64_t cut =
+      std::clamp<std::int64_t>(std::llround(static_cast<double>(size()) * (1 - held_out)), 1, size() - 1);
   const auto part = [&](std::int64_t begin, std::int64_t end) {
-    return Dataset{all.x.rows(begin, end), t_ ? std::optional{all.t.rows(begin, end)} : std::nullopt, {.name = options_.name}};
+    return Dataset{
+        all.x.rows(begin, end), t_ ? std::optional{all.t.rows(begin, end)} : std::nullopt, {.name = options_.name}};
   };
   return {part(0, cut), part(cut, size())};
 }
@@ -76,7 +79,8 @@ std::optional<Batch> Iterator::next() {
   run_each(ChooseExamples{rows.data<std::int64_t>(), examples_, dataset_.size(), options_.shuffle, options_.seed},
            count, stream);
 
-  Batch batch{take(dataset_.x(), rows, DType::float32, {static_cast<float>(dataset_.options().scale), static_cast<float>(dataset_.options().offset)})};
+  Batch batch{take(dataset_.x(), rows, DType::float32,
+                   {static_cast<float>(dataset_.options().scale), static_cast<float>(dataset_.options().offset)})};
   if (const auto& t = dataset_.t())
     batch.t = take(*t, rows, t->dtype() >= DType::int8 ? DType::int32 : DType::float32, {});
   previous_ = examples_;

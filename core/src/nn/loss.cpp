@@ -33,8 +33,9 @@ Loss compare(Compare::Measure measure, const char* name, const TensorView& outpu
                                {"the targets are", "the outputs are", "targets.to(outputs.device())"}, who);
   const auto as_column = [](const Shape& shape) { return shape.rank() == 1 ? Shape{shape[0], 1} : shape; };
   if (y.size() == 0 || y.shape().rank() == 0 || as_column(y.shape()) != as_column(t.shape())) {
-    throw ArgumentError{fmt::format("{}: the outputs have shape {} and the targets {}, but they must be alike and not empty.",
-                                    name, to_string(y.shape()), to_string(t.shape()))};
+    throw ArgumentError{
+        fmt::format("{}: the outputs have shape {} and the targets {}, but they must be alike and not empty.", name,
+                    to_string(y.shape()), to_string(t.shape()))};
   }
   const Tensor gradient = floats_like(y);
   const Tensor losses = Tensor::empty({y.shape()[0], y.size() / y.shape()[0]}, DType::float32, stream);

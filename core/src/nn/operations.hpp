@@ -259,7 +259,7 @@ struct FinishNorms {
   }
 };
 
-using Operation = std::variant<Rectify, RectifyGradient, Leak, Squash, SquashGradient, Drop, Rescale, RepeatRow, Scale, Accumulate, DrawNormal, DrawUniform,
-                               ChooseExamples, CrossEntropy, Compare, FinishNorms>;
+using Operation = std::variant<Rectify, RectifyGradient, Leak, Squash, SquashGradient, Drop, Rescale, RepeatRow, Scale,
+                               Accumulate, DrawNormal, DrawUniform, ChooseExamples, CrossEntropy, Compare, FinishNorms>;
 
 }  // namespace spotter::nn

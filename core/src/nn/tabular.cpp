@@ -56,17 +56,20 @@ Dataset read_hdf5(const std::filesystem::path& path, const Hdf5DataOptions& opti
   const Tensor t = read_numbers<double>(file, options.t);
   if (t.shape()[0] != examples) {
     refuse(file, options.t,
-           fmt::format("has {} rows but {} has {}. Both need one for each example", t.shape()[0], in_quotes(options.x), examples));
+           fmt::format("has {} rows but {} has {}. Both need one for each example", t.shape()[0], in_quotes(options.x),
+                       examples));
   }
   return {x, t, {.name = path.string()}};
 }
 
 NumberedClasses number_classes(const Dataset& data) {
-  const std::string who = "Numbering the classes of " + (data.options().name.empty() ? "the data" : in_quotes(data.options().name));
+  const std::string who =
+      "Numbering the classes of " + (data.options().name.empty() ? "the data" : in_quotes(data.options().name));
   const std::optional<TensorView>& targets = data.t();
   if (!targets || targets->size() != data.size()) {
-    throw ArgumentError{fmt::format("{}: the labels {}, but each example needs one number. Of one-hot rows, take the argmax.",
-                                    who, targets ? "have shape " + to_string(targets->shape()) : "are absent")};
+    throw ArgumentError{
+        fmt::format("{}: the labels {}, but each example needs one number. Of one-hot rows, take the argmax.", who,
+                    targets ? "have shape " + to_string(targets->shape()) : "are absent")};
   }
   const std::vector<double> given = targets->to_host();
   std::set<std::int64_t> distinct;
@@ -80,7 +83,8 @@ NumberedClasses number_classes(const Dataset& data) {
   std::vector<std::int64_t> labels(distinct.begin(), distinct.end());
   std::vector<std::int32_t> classes(given.size());
   std::ranges::transform(given, classes.begin(), [&](double label) {
-    return static_cast<std::int32_t>(std::ranges::lower_bound(labels, static_cast<std::int64_t>(label)) - labels.begin());
+    return static_cast<std::int32_t>(std::ranges::lower_bound(labels, static_cast<std::int64_t>(label)) -
+                                     labels.begin());
   });
   return {{data.x().to(Device::cpu()), Tensor::from(classes, {data.size()}), data.options()}, std::move(labels)};
 }

@@ -55,19 +55,24 @@ QuadraticProgram::QuadraticProgram(const Matrices& matrices) {
 TensorView QuadraticProgram::forward(const nn::ForwardPass& pass) {
   const std::int64_t n = data_of(weights_, "Q").shape()[0];
   if (pass.input.shape() != Shape{pass.input.shape()[0], n}) {
-    throw ArgumentError{label() + ": the input has shape " + to_string(pass.input.shape()) + ", but each example must have " + std::to_string(n) + " values."};
+    throw ArgumentError{label() + ": the input has shape " + to_string(pass.input.shape()) +
+                        ", but each example must have " + std::to_string(n) + " values."};
   }
-  const auto matrix = [&](const char* name, Eigen::Index columns) { return to_matrix(data_of(weights_, name), columns); };
+  const auto matrix = [&](const char* name, Eigen::Index columns) {
+    return to_matrix(data_of(weights_, name), columns);
+  };
   const Matrix Q = matrix("Q", n);
-  auto solved = std::make_shared<Solved>(Solved{{(Q + Q.transpose()) / 2, matrix("G", n), matrix("A", n), matrix("h", 1), matrix("b", 1)}});
+  auto solved = std::make_shared<Solved>(
+      Solved{{(Q + Q.transpose()) / 2, matrix("G", n), matrix("A", n), matrix("h", 1), matrix("b", 1)}});
   if (solved->problem.Q.llt().info() != Eigen::Success) throw ArgumentError{label() + ": Q is not positive definite."};
 
   Matrix rows = to_matrix(pass.input, n);
   for (Eigen::Index example = 0; example < rows.rows(); ++example) {
     const std::optional<qp::Point> solution = solved->problem.solve(rows.row(example));
     if (!solution) {
-      throw ArgumentError{label() + ": example " + std::to_string(example) +
-                          " has no solution. The constraints contradict each other, A repeats a row, or a value is NaN."};
+      throw ArgumentError{
+          label() + ": example " + std::to_string(example) +
+          " has no solution. The constraints contradict each other, A repeats a row, or a value is NaN."};
     }
     rows.row(example) = solved->solutions.emplace_back(*solution).z;
   }
@@ -78,7 +83,11 @@ TensorView QuadraticProgram::forward(const nn::ForwardPass& pass) {
 TensorView QuadraticProgram::backward(const nn::BackwardPass& pass) {
   const qp::Problem& problem = solved_->problem;
   const auto zeros_like = [](const auto& matrix) -> Matrix { return Matrix::Zero(matrix.rows(), matrix.cols()); };
-  std::map<std::string, Matrix> slopes{{"Q", zeros_like(problem.Q)}, {"G", zeros_like(problem.G)}, {"h", zeros_like(problem.h)}, {"A", zeros_like(problem.A)}, {"b", zeros_like(problem.b)}};
+  std::map<std::string, Matrix> slopes{{"Q", zeros_like(problem.Q)},
+                                       {"G", zeros_like(problem.G)},
+                                       {"h", zeros_like(problem.h)},
+                                       {"A", zeros_like(problem.A)},
+                                       {"b", zeros_like(problem.b)}};
 
   // One more linear solve for each example says how its optimum moves, and every gradient follows from that.
   Matrix rows = to_matrix(pass.gradient, problem.Q.rows());

@@ -7,8 +7,8 @@
 /// conditions for optimality, as in OptNet (Amos and Kolter, 2017).
 class QuadraticProgram final : public spotter::nn::Layer {
  public:
-  /// They are given once, for all examples, on any device. Q is positive definite. G and h may be left empty, and so may
-  /// A and b. Each becomes a weight: freeze those that should not be learned.
+  /// They are given once, for all examples, on any device. Q is positive definite. G and h may be left empty, and so
+  /// may A and b. Each becomes a weight: freeze those that should not be learned.
   struct Matrices {
     spotter::Tensor Q{}, G{}, h{}, A{}, b{};
   };

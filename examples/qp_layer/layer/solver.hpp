@@ -22,7 +22,8 @@ struct Problem {
   /// Solves the optimality conditions, linearised at a point, for (dz, dlambda, dnu):
   ///
   ///     Q dz + Gᵀ dlambda + Aᵀ dnu = first,    G dz - (slack / lambda) dlambda = second,    A dz = third.
-  [[nodiscard]] Point linearised(const Point& at, const Vector& first, const Vector& second, const Vector& third) const {
+  [[nodiscard]] Point linearised(const Point& at, const Vector& first, const Vector& second,
+                                 const Vector& third) const {
     const Eigen::Index n = Q.rows();
     const Eigen::Index m = G.rows();
     const Eigen::Index k = A.rows();

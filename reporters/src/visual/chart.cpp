@@ -28,7 +28,8 @@ std::string stroke_of(const Line& line) {
 }
 
 std::string dot(double x, double y, const Line& line) {
-  return fmt::format(R"(<circle cx="{:.1f}" cy="{:.1f}" r="{}" fill="{}"/>)", x, y, line.dots ? 3 : 2, colour_of(line.style));
+  return fmt::format(R"(<circle cx="{:.1f}" cy="{:.1f}" r="{}" fill="{}"/>)", x, y, line.dots ? 3 : 2,
+                     colour_of(line.style));
 }
 
 /// From values to pixels along one direction.

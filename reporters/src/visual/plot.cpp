@@ -13,7 +13,8 @@ void save_plot(const std::filesystem::path& path, const std::vector<Series>& ser
   svg::Chart chart{.title = labels.title, .x_label = labels.x, .y_label = labels.y};
   for (const Series& one : series) {
     if (one.x.size() != one.y.size()) {
-      throw ArgumentError{fmt::format("save_plot: {} has {} values of x and {} of y.", in_quotes(one.name), one.x.size(), one.y.size())};
+      throw ArgumentError{fmt::format("save_plot: {} has {} values of x and {} of y.", in_quotes(one.name),
+                                      one.x.size(), one.y.size())};
     }
     room -= one.x.size();
     if (room < 0) throw ArgumentError{"save_plot: there are over a million points. Plot a sample of them."};

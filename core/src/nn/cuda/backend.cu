@@ -125,7 +125,8 @@ class CudaBackend final : public Backend {
              matrix.stream());
   }
 
-  void take_rows(const TensorView& target, const TensorView& source, const std::int64_t* rows, InputScale scale) override {
+  void take_rows(const TensorView& target, const TensorView& source, const std::int64_t* rows,
+                 InputScale scale) override {
     with_take_rows(target, source, rows, scale,
                    [&](auto take, auto count, auto width) { run_grid(take, count, width, target.stream()); });
   }

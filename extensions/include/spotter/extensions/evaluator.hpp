@@ -8,7 +8,8 @@
 namespace spotter {
 
 struct EvaluatorOptions {
-  /// In a run, also report "inference_time", the seconds that the pass took on the device. The first pass is run twice, to warm up.
+  /// In a run, also report "inference_time", the seconds that the pass took on the device. The first pass is run twice,
+  /// to warm up.
   bool timed = false;
 };
 

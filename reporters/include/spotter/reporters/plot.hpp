@@ -21,7 +21,8 @@ struct PlotLabels {
   std::string y = "y";
 };
 
-/// Draws up to a million points as an SVG file, which is replaced whole. Those that are not finite are left out. Blocks.
+/// Draws up to a million points as an SVG file, which is replaced whole. Those that are not finite are left out.
+/// Blocks.
 SPOTTER_API void save_plot(const std::filesystem::path& path, const std::vector<Series>& series,
                            const PlotLabels& labels = {});
 

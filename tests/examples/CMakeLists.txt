@@ -1,0 +1,3 @@
+if(SPOTTER_EXAMPLES)
+  spotter_tests(examples example_qp)
+endif()
