@@ -56,7 +56,7 @@ def test_the_gan_resumes_exactly_and_keeps_its_samples(tmp_path):
     assert contents(tmp_path / "whole" / "report.h5") == contents(tmp_path / "parts" / "report.h5")
     assert list(column(tmp_path / "whole", "arrays/samples/grid/iteration")) == [2, 4, 5]
     picture = np.asarray(Image.open(tmp_path / "whole" / "samples" / "grid_iter_5.png"))
-    assert (picture == column(tmp_path / "whole", "arrays/samples/grid/value")[-1]).all()
+    assert (picture == column(tmp_path / "whole", "arrays/samples/grid/value")[-1].squeeze()).all()
 
 
 def test_tabular_classifies_wine_and_keeps_the_best_model(wine, tmp_path):
