@@ -1,5 +1,6 @@
 #pragma once
 
+#include <spotter/runtime/communicator.hpp>
 #include <spotter/runtime/device.hpp>
 #include <spotter/runtime/dtype.hpp>
 #include <spotter/runtime/error.hpp>

@@ -70,14 +70,17 @@ Iterator Dataset::batches(std::int64_t batch_size, IteratorOptions options) cons
   return {*this, batch_size, options};
 }
 
-std::optional<Batch> Iterator::next() {
+std::optional<Batch> Iterator::next(Part part) {
+  if (part.index < 0 || part.index >= part.count) {
+    throw ArgumentError{fmt::format("next: there is no part {} of {}.", part.index, part.count)};
+  }
   const std::int64_t count =
       options_.repeat.value_or(true) ? batch_size_ : std::min(batch_size_, dataset_.size() - examples_);
   if (count <= 0) return std::nullopt;
   const Stream& stream = dataset_.x().stream();
-  const Tensor rows = Tensor::empty({count}, DType::int64, stream);
-  run_each(ChooseExamples{rows.data<std::int64_t>(), examples_, dataset_.size(), options_.shuffle, options_.seed},
-           count, stream);
+  const Tensor rows = Tensor::empty({part.end(count) - part.begin(count)}, DType::int64, stream);
+  run_each(ChooseExamples{rows.data<std::int64_t>(), examples_ + part.begin(count), dataset_.size(), options_.shuffle, options_.seed},
+           rows.size(), stream);
 
   Batch batch{take(dataset_.x(), rows, DType::float32,
                    {static_cast<float>(dataset_.options().scale), static_cast<float>(dataset_.options().offset)})};

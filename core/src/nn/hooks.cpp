@@ -38,6 +38,7 @@ void check_hook(const Hook& hook) {
           [](GradientLARS h) {
             expect(h.threshold >= 0 && h.weight_decay >= 0 && h.eps >= 0, "GradientLARS", "no value may be negative");
           },
+          [](NonFiniteGuard) {},
       },
       hook);
 }
@@ -46,6 +47,10 @@ TensorView run_hooks(const std::vector<Hook>& hooks, std::span<const Slot> weigh
                      const Stream& stream) {
   TensorView clipped_norm;
   Tensor norms;
+  const auto measure_guard = [&] {
+    norms = measure_norms(weights, stream);
+    clipped_norm = norms.reshape({norms.size()}).rows(norms.size() - 1, norms.size()).reshape({});
+  };
   const Overloaded step_of{
       [](WeightDecay h) -> Step {
         return DecayStep{narrow(h.rate), false};
@@ -57,8 +62,7 @@ TensorView run_hooks(const std::vector<Hook>& hooks, std::span<const Slot> weigh
         return ClampStep{narrow(h.lower), narrow(h.upper)};
       },
       [&](GradientClipping h) -> Step {
-        norms = measure_norms(weights, stream);
-        clipped_norm = norms.reshape({norms.size()}).rows(norms.size() - 1, norms.size()).reshape({});
+        measure_guard();
         return ClipStep{guard_of(clipped_norm), h.threshold};
       },
       [&](GradientNoise h) -> Step {
@@ -68,10 +72,14 @@ TensorView run_hooks(const std::vector<Hook>& hooks, std::span<const Slot> weigh
         norms = measure_norms(weights, stream);
         return LarsStep{static_cast<const Norms*>(norms.data()), h.threshold, h.weight_decay, h.eps};
       },
+      [&](NonFiniteGuard) -> std::optional<Step> {
+        measure_guard();
+        return std::nullopt;
+      },
   };
   for (const Hook& hook : hooks) {
-    const Step step = std::visit(step_of, hook);
-    backend_of(stream).step(step, weights, guard_of(clipped_norm), stream);
+    const auto step = std::visit<std::optional<Step>>(step_of, hook);
+    if (step) backend_of(stream).step(*step, weights, guard_of(clipped_norm), stream);
   }
   return clipped_norm;
 }

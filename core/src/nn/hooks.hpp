@@ -10,7 +10,7 @@ namespace spotter::nn {
 void check_hook(const Hook& hook);
 
 /// Runs the hooks over the weights, after `updates` earlier updates. Returns the norm that the last GradientClipping
-/// found, as a float64 scalar on the stream, or an empty tensor.
+/// or NonFiniteGuard found, as a float64 scalar on the stream, or an empty tensor.
 TensorView run_hooks(const std::vector<Hook>& hooks, std::span<const Slot> weights, std::int64_t updates,
                      const Stream& stream);
 

@@ -21,9 +21,11 @@ class Pass {
 
   /// Calls `visit(model, batch)` with each batch on the model's stream.
   template <class Visit>
-  void each(Visit visit) const {
+  void each(Visit visit, Part part = {}) const {
     Iterator rest = start_;
-    while (const std::optional<Batch> next = rest.next()) visit(model_, next->to(model_.stream()));
+    while (const std::optional<Batch> next = rest.next(part)) {
+      if (next->size() > 0) visit(model_, next->to(model_.stream()));
+    }
   }
 
  private:
@@ -38,7 +40,7 @@ Evaluation evaluation(Sequential model, const Iterator& batches, LossFunction lo
   return [pass = Pass{std::move(model), batches}, loss = std::move(loss)](const BatchSink& sink) {
     pass.each([&](const Sequential& network, const Batch& batch) {
       sink(batch.size(), loss(network.predict(batch.x), batch.t).metrics);
-    });
+    }, sink.part());
   };
 }
 

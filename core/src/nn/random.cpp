@@ -4,16 +4,21 @@
 
 namespace spotter::nn {
 
+std::uint64_t Random::next_key() {
+  const std::uint64_t key = random_key(seed_, Purpose::draws, draws_++);
+  return rank_ == 0 ? key : random_bits(~key, rank_);
+}
+
 Tensor Random::normal(const Shape& shape, const Stream& stream, double deviation) {
   Tensor values = Tensor::empty(shape, DType::float32, stream);
-  run_each(DrawNormal{values.data<float>(), random_key(seed_, Purpose::draws, draws_++), deviation}, values.size(),
+  run_each(DrawNormal{values.data<float>(), next_key(), deviation}, values.size(),
            stream);
   return values;
 }
 
 Tensor Random::uniform(const Shape& shape, const Stream& stream) {
   Tensor values = Tensor::empty(shape, DType::float32, stream);
-  run_each(DrawUniform{values.data<float>(), random_key(seed_, Purpose::draws, draws_++)}, values.size(), stream);
+  run_each(DrawUniform{values.data<float>(), next_key()}, values.size(), stream);
   return values;
 }
 

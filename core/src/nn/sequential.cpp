@@ -56,6 +56,8 @@ struct Sequential::State {
   std::vector<Entry> entries{};
   Weights weights{};
   std::vector<TensorView> last_pass{};
+  /// Of the last pass's outputs, from the last layer's backwards.
+  std::vector<TensorView> last_gradients{};
 };
 
 Sequential::Sequential(Stream stream, SequentialOptions options)
@@ -88,6 +90,7 @@ void Sequential::add(std::string name, std::shared_ptr<Layer> layer) {
 
 TensorView Sequential::forward(const TensorView& input) {
   state_->last_pass.clear();
+  state_->last_gradients.clear();
   state_->last_pass = state_->run(input, true);
   return state_->last_pass.back();
 }
@@ -110,6 +113,7 @@ TensorView Sequential::backward(const TensorView& gradient, BackwardOptions opti
               {"the gradient is", "the weights are", "gradient.to(model.device())"}, [] { return "backward"; });
 
   const auto& entries = state_->entries;
+  state_->last_gradients.clear();
   std::size_t last = 0;
   while (!options.input_gradient && last < entries.size() && !is_trained(*entries[last].layer)) ++last;
   for (std::size_t index = entries.size(); index-- > last;) {
@@ -118,6 +122,7 @@ TensorView Sequential::backward(const TensorView& gradient, BackwardOptions opti
       throw ArgumentError{fmt::format("{}: the gradient has shape {}, but the output had {}.", layer.label(),
                                       to_string(flowing.shape()), to_string(values[index + 1].shape()))};
     }
+    state_->last_gradients.push_back(flowing);
     const bool goes_on = index > last || options.input_gradient;
     flowing = layer.backward({values[index], values[index + 1], flowing, goes_on, options.weight_gradients});
     if (goes_on) flowing = state_->from_layer(flowing, layer);
@@ -146,6 +151,8 @@ void Sequential::move_to(const Stream& stream) {
   state_->last_pass.clear();
 }
 
+void Sequential::set_rank(int rank) { state_->random.set_rank(rank); }
+
 Stream Sequential::stream() const { return state_->stream; }
 
 std::vector<Parameter> Sequential::parameters() const {
@@ -168,6 +175,21 @@ std::vector<LayerOutline> Sequential::outline() const {
     layers.push_back(std::move(outline));
   }
   return layers;
+}
+
+std::vector<Tap> Sequential::taps() const {
+  const auto& entries = state_->entries;
+  const std::vector<TensorView>& values = state_->last_pass;
+  std::vector<Tap> all;
+  if (values.empty()) return all;
+  if (std::ranges::count(entries, "input", &State::Entry::name) == 0) all.push_back({"input", values[0]});
+  for (std::size_t index = 0; index < entries.size(); ++index) {
+    all.push_back({entries[index].name, values[index + 1], {.activation = entries[index].layer->activation()}});
+  }
+  for (auto entry = entries.rbegin(); const TensorView& gradient : state_->last_gradients) {
+    all.push_back({entry++->name, gradient, {.gradient = true}});
+  }
+  return all;
 }
 
 void Sequential::serialize(Serializer& fields) {

@@ -106,7 +106,13 @@ Metrics StandardUpdater::compute_gradients(Context& context) {
 }
 
 Batch StandardUpdater::next_batch(Context& context, std::string_view name) {
-  const Batch batch = iterator(name).next().value();
+  const Part part = context.communicator().part();
+  if (iterator(name).batch_size() < part.count) {
+    throw ArgumentError{fmt::format("StandardUpdater: a batch of {} cannot be shared among {} ranks. Use a larger one.",
+                                    iterator(name).batch_size(), part.count)};
+  }
+  for (Trainee& trainee : trainees_) trainee.model.set_rank(part.index);
+  const Batch batch = iterator(name).next(part).value();
   if (name == "main") context.count_examples(batch.size());
   return batch.to(stream());
 }
@@ -173,6 +179,18 @@ std::vector<LayerOutline> StandardUpdater::outline() const {
       for (std::string& name : layer.parameters) name = qualified(trainee.name, name);
       for (std::string& name : layer.inputs) name = qualified(trainee.name, name);
       all.push_back(std::move(layer));
+    }
+  }
+  return all;
+}
+
+std::vector<Tap> StandardUpdater::taps() const {
+  std::vector<Tap> all;
+  for (const Trainee& trainee : trainees_) {
+    for (Tap& tap : trainee.model.taps()) {
+      tap.name = qualified(trainee.name, tap.name);
+      if (tap.options.gradient) tap.options.scale = options_.loss_scale / static_cast<double>(options_.accumulate);
+      all.push_back(std::move(tap));
     }
   }
   return all;

@@ -7,6 +7,8 @@
 #include <spotter/runtime/tensor.hpp>
 #include <string>
 
+#include "runtime/units.hpp"
+
 namespace spotter {
 
 /// Every allocation starts at a multiple of this, as CUDA's do.
@@ -30,6 +32,12 @@ class MemoryBackend {
 
   /// Queued on the stream of `result`, which is contiguous.
   virtual void subtract(const TensorView& result, const TensorView& a, const TensorView& b) = 0;
+
+  /// target = factor * source, on the target's stream. See visit_scaling() for the dtypes.
+  virtual void scale(const TensorView& target, const TensorView& source, double factor) = 0;
+
+  /// Adds to `counts`, which has a float64 for each unit.
+  virtual void count_within(const TensorView& counts, const Units& units) = 0;
 };
 
 /// Bytes on their way from a GPU. It may be dropped before they arrive.
@@ -73,7 +81,7 @@ class GpuBackend : public MemoryBackend {
 MemoryBackend& cpu_memory();
 
 /// Throws DeviceError if the CUDA module cannot be loaded.
-GpuBackend& gpu();
+SPOTTER_API GpuBackend& gpu();
 
 inline MemoryBackend& memory_of(const Device& device) { return device.is_cpu() ? cpu_memory() : gpu(); }
 

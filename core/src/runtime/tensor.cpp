@@ -166,4 +166,17 @@ Tensor difference(const TensorView& a, const TensorView& b) {
   return result;
 }
 
+Tensor count_within(const TensorView& tensor, double low, double high, std::size_t dimension) {
+  const std::int64_t count = tensor.shape()[dimension];
+  Tensor counts = Tensor::zeros({count}, DType::float64, tensor.stream());
+  if (tensor.size() == 0) return counts;
+  Units units{tensor.data(), tensor.dtype(), count, tensor.strides()[dimension], tensor.size() / count, {}, low, high};
+  units.layout.extents[0] = 1;
+  for (std::size_t other = tensor.shape().rank(); other-- > 0;) {
+    if (other != dimension) units.layout.append(tensor.shape()[other], tensor.strides()[other]);
+  }
+  memory_of(tensor.device()).count_within(counts, units);
+  return counts;
+}
+
 }  // namespace spotter

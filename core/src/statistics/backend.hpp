@@ -60,6 +60,9 @@ class DevicePlan {
   virtual void run(std::byte* scratch, double* records) = 0;
 };
 
+struct Census;
+struct Window;
+
 class StatisticsBackend {
  public:
   virtual ~StatisticsBackend() = default;
@@ -67,9 +70,15 @@ class StatisticsBackend {
   /// May allocate and upload, but does not wait.
   [[nodiscard]] virtual std::unique_ptr<DevicePlan> prepare(const std::vector<Input>& inputs, const Request& request,
                                                             const Stream& stream, const EngineOptions& options) = 0;
+
+  /// Adds to `counters`, which is float64 on the shards' stream. No shard is empty. Does not wait.
+  virtual void take_census(const std::vector<Census>& shards, const std::vector<Window>& windows,
+                           const TensorView& counters, const EngineOptions& options) = 0;
 };
 
 /// Defined in cpu/. The CUDA module's back end comes from its `spotter_cuda_statistics`.
 StatisticsBackend& cpu_statistics();
+
+StatisticsBackend& statistics_of(const Device& device);
 
 }  // namespace spotter

@@ -25,6 +25,10 @@ Axes inner_axes(const StatisticsOptions& options, const Request& request) {
 
 }  // namespace
 
+StatisticsBackend& statistics_of(const Device& device) {
+  return device.is_cpu() ? cpu_statistics() : cuda_backend<StatisticsBackend>("spotter_cuda_statistics");
+}
+
 Batch::Batch(const std::vector<TensorView>& tensors, const StatisticsOptions& options)
     : options_{options}, request_{Request::of(options)} {
   places_.reserve(tensors.size());
@@ -48,9 +52,7 @@ std::unique_ptr<DevicePlan> Batch::prepare(const Group& group, const EngineOptio
   if (options.threads < 0) {
     throw ArgumentError{fmt::format("Statistics: {} threads were asked for. Give 0 for all cores.", options.threads)};
   }
-  StatisticsBackend& backend =
-      group.stream.device().is_cpu() ? cpu_statistics() : cuda_backend<StatisticsBackend>("spotter_cuda_statistics");
-  return backend.prepare(group.inputs, request_, group.stream, options);
+  return statistics_of(group.stream.device()).prepare(group.inputs, request_, group.stream, options);
 }
 
 Tensor Batch::allocate_records(const Group& group) const {
@@ -60,6 +62,29 @@ Tensor Batch::allocate_records(const Group& group) const {
 Statistics Batch::results(const std::vector<Tensor>& records) const {
   return Statistics{std::make_shared<const Statistics::Contents>(Statistics::Contents{
       options_, request_, places_, {records.begin(), records.end()}, inner_axes(options_, request_)})};
+}
+
+Records Batch::records_of(const Statistics& results) {
+  const Statistics::Contents& contents = *results.contents_;
+  std::vector<std::vector<double>> groups;
+  groups.reserve(contents.records.size());
+  for (const Value& group : contents.records) groups.push_back(group.to_host());
+  Records records{contents.request.layout(), contents.places.size()};
+  for (std::size_t tensor = 0; const RecordPlace& place : contents.places) {
+    std::copy_n(&groups[place.group][place.row * records.layout().width()], records.layout().width(), records[tensor]);
+    records.size_of(tensor++) = static_cast<double>(place.size);
+  }
+  return records;
+}
+
+Statistics Batch::results(Records records, const StatisticsOptions& options) {
+  const Request request = Request::of(options);
+  std::vector<RecordPlace> places;
+  for (std::size_t tensor = 0; tensor < records.count(); ++tensor) {
+    places.push_back({0, tensor, static_cast<std::int64_t>(records.size_of(tensor))});
+  }
+  return Statistics{std::make_shared<const Statistics::Contents>(Statistics::Contents{
+      options, request, std::move(places), {TensorView{records.numbers()}}, inner_axes(options, request)})};
 }
 
 }  // namespace spotter

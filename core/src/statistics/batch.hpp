@@ -24,6 +24,25 @@ struct Statistics::Contents {
   Axes inner_axes;
 };
 
+/// Records in host memory, in the order of their tensors, followed by the tensors' sizes. All start at zero.
+class Records {
+ public:
+  Records(RecordLayout layout, std::size_t count) : layout_{layout}, count_{count}, numbers_(count * (layout.width() + 1)) {}
+
+  [[nodiscard]] const RecordLayout& layout() const { return layout_; }
+  [[nodiscard]] std::size_t count() const { return count_; }
+  std::vector<double>& numbers() { return numbers_; }
+  double* operator[](std::size_t tensor) { return &numbers_[tensor * layout_.width()]; }
+  RecordHead& head(std::size_t tensor) { return *reinterpret_cast<RecordHead*>((*this)[tensor]); }
+  double& size_of(std::size_t tensor) { return numbers_[count_ * layout_.width() + tensor]; }
+  double finite(std::size_t tensor) { return size_of(tensor) - head(tensor).nans - head(tensor).posinfs - head(tensor).neginfs; }
+
+ private:
+  RecordLayout layout_;
+  std::size_t count_;
+  std::vector<double> numbers_;
+};
+
 /// The tensors of one call, in groups that share a stream and so a DevicePlan.
 class Batch {
  public:
@@ -44,6 +63,10 @@ class Batch {
 
   /// Queues the copy of each group's records.
   [[nodiscard]] Statistics results(const std::vector<Tensor>& records) const;
+
+  /// Blocks.
+  [[nodiscard]] static Records records_of(const Statistics& results);
+  [[nodiscard]] static Statistics results(Records records, const StatisticsOptions& options);
 
  private:
   StatisticsOptions options_;

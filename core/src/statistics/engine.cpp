@@ -4,6 +4,7 @@
 #include <spotter/statistics/engine.hpp>
 
 #include "statistics/batch.hpp"
+#include "statistics/ranks/combine.hpp"
 
 namespace spotter {
 namespace {
@@ -90,6 +91,13 @@ Statistics StatisticsEngine::compute(const std::vector<TensorView>& tensors, con
     run_plan(plan, scratch, records.emplace_back(batch.allocate_records(group)));
   }
   return batch.results(records);
+}
+
+Statistics StatisticsEngine::compute(Communicator& ranks, const std::vector<RankTensor>& tensors,
+                                     const StatisticsOptions& options) {
+  Statistics own = compute(share_of(ranks.part(), tensors), options);
+  if (ranks.size() == 1) return own;
+  return Batch::results(combine(ranks, tensors, Batch::records_of(own), options, impl_->options), options);
 }
 
 std::size_t StatisticsEngine::scratch_bytes() const {

@@ -1,5 +1,7 @@
 target_sources(spotter PRIVATE
   context.cpp
+  finding.cpp
+  gradients.cpp
   keys.cpp
   manager.cpp
   metric_triggers.cpp
@@ -9,6 +11,7 @@ target_sources(spotter PRIVATE
   reporter_thread.cpp
   run.cpp
   run_state.cpp
+  run_ranks.cpp
   serializer.cpp
   summary.cpp
   triggers.cpp)

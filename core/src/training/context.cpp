@@ -15,9 +15,15 @@ Hyperparameters Context::hyperparameters() const { return run_->model_->hyperpar
 std::vector<LayerOutline> Context::outline() const { return run_->model_->outline(); }
 Stream Context::stream() const { return run_->model_->stream(); }
 const Observation& Context::observation() const { return run_->row_.observation; }
-void Context::request_stop() { run_->stop_requested_ = true; }
+void Context::request_stop() { (run_->ranks_ ? run_->stop_wanted_ : run_->stop_requested_) = true; }
 bool Context::stop_requested() const { return run_->stop_requested_; }
 bool Context::resuming() const { return run_->resuming_; }
+
+Communicator& Context::communicator() const {
+  static Communicator alone;
+  const bool apart = run_->failed_ || (run_->caller_ != nullptr && run_->caller_->first_rank_only);
+  return run_->ranks_ && !apart ? *run_->ranks_ : alone;
+}
 
 void Context::set_hyperparameter(std::string_view name, double value) {
   const Hyperparameters known = hyperparameters();
@@ -32,21 +38,47 @@ void Context::report(std::string_view key, Value value, ReportOptions options) {
   run_->expect(run_->row_open_, "report",
                "no row is open. To report in the last step, give the extension a trigger with at_end()");
   const std::string_view owner = run_->caller_ != nullptr ? run_->caller_->name : std::string_view{};
+  const bool pooled = run_->ranks_ && owner.empty() && value.shape().rank() == 0 && !options.constant;
   run_->keys_.set(run_->row_.observation, owner, key, std::move(value), options);
+  if (pooled) detail::expand_key({}, key, run_->step_keys_.emplace_back());
+}
+
+void Context::report(const Finding& finding) {
+  run_->expect(run_->phase_ > detail::Run::Phase::between_steps && run_->phase_ < detail::Run::Phase::finalizing, "report",
+               "a finding belongs in a step, in on_stop or in on_error");
+  for (const std::string* text : {&finding.rule, &finding.tensor, &finding.evidence, &finding.advice}) {
+    if (!is_text(*text)) throw ArgumentError{fmt::format("Reporting a finding: {} holds a NUL or is not valid UTF-8.", in_quotes(*text))};
+  }
+  Finding dated = finding;
+  if (dated.found_at == 0) dated.found_at = progress().iteration;
+  run_->announce(dated);
+}
+
+bool Context::tapping() const {
+  return std::ranges::any_of(run_->extensions_, [this](const auto& attached) { return run_->wants_taps(attached); });
+}
+
+void Context::tap(std::string_view name, const TensorView& tensor, TapOptions options) {
+  if (!tapping()) return;
+  const Tap tap{std::string{name}, tensor, options};
+  run_->show_taps({&tap, 1});
 }
 
 Statistics Context::statistics(Attribute attribute, const StatisticsOptions& options) {
   // The step's own code changes tensors as it goes, so only extensions share answers.
-  const bool shared = run_->caller_ != nullptr;
+  // An answer that only one rank has would keep it out of the next collective call.
+  Communicator alone;
+  Communicator& ranks = run_->caller_ != nullptr ? communicator() : alone;
+  const bool shared = run_->caller_ != nullptr && (!run_->ranks_ || ranks.size() > 1);
   for (const auto& answer : run_->answers_) {
     if (shared && answer.attribute == attribute && answer.options == options) return answer.statistics;
   }
 
-  std::vector<TensorView> tensors;
+  std::vector<RankTensor> tensors;
   Axis axis{.name = "parameter"};
   for (Parameter& parameter : parameters()) {
     if (attribute == Attribute::grad && !parameter.grad) continue;
-    tensors.push_back(std::move(attribute == Attribute::grad ? *parameter.grad : parameter.data));
+    tensors.push_back({std::move(attribute == Attribute::grad ? *parameter.grad : parameter.data), parameter.sharded});
     axis.labels.push_back(std::move(parameter.name));
   }
 
@@ -57,7 +89,7 @@ Statistics Context::statistics(Attribute attribute, const StatisticsOptions& opt
   labels = same != axes.end() ? *same : std::make_shared<const Axis>(std::move(axis));
 
   if (!run_->engine_) run_->engine_.emplace();
-  Statistics statistics = run_->engine_->compute(tensors, options).with_axis(labels);
+  Statistics statistics = run_->engine_->compute(ranks, tensors, options).with_axis(labels);
   if (shared) run_->answers_.push_back({attribute, options, statistics});
   return statistics;
 }
@@ -94,6 +126,11 @@ bool Context::due() const {
 void Context::save_state(std::function<void(SavedState)> receiver) {
   run_->expect(run_->phase_ < detail::Run::Phase::finalizing, "save_state", "to save at the end, call it in on_stop");
   if (!receiver) throw ArgumentError{"save_state: the receiver is empty."};
+  if (run_->ranks_ && run_->caller_ != nullptr && run_->caller_->first_rank_only && std::ranges::any_of(parameters(), &Parameter::sharded)) {
+    throw ArgumentError{
+        "Saving the run: rank 0 has only its own piece of the sharded parameters. Give each rank's Snapshot its own "
+        "prefix, and attach it with {.first_rank_only = false}."};
+  }
   run_->receivers_.push_back(std::move(receiver));
 }
 
@@ -101,7 +138,8 @@ void Context::resume(SavedState state) {
   run_->expect(run_->phase_ == detail::Run::Phase::preparing, "resume", "it belongs in an extension's prepare");
   if (!state.empty()) {
     run_->expect(!run_->restored_, "resume", "another extension has resumed this run already");
-    run_->restore(std::move(state));
+    run_->restore(state);
+    if (run_->ranks_) run_->resumed_state_ = std::move(state);
     run_->answers_.clear();
   }
   run_->resuming_ = true;

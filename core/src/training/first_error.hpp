@@ -9,15 +9,19 @@
 
 namespace spotter::detail {
 
-/// Writes an error that cannot be thrown to standard error.
-inline void print_error(const char* when, std::exception_ptr error) {
+inline std::string message_of(std::exception_ptr error) {
   try {
     std::rethrow_exception(error);
   } catch (const std::exception& known) {
-    std::fprintf(stderr, "spotter: %s: %s\n", when, known.what());
+    return known.what();
   } catch (...) {
-    std::fprintf(stderr, "spotter: %s: an exception of unknown type\n", when);
+    return "an exception of unknown type";
   }
+}
+
+/// Writes an error that cannot be thrown to standard error.
+inline void print_error(const char* when, std::exception_ptr error) {
+  std::fprintf(stderr, "spotter: %s: %s\n", when, message_of(error).c_str());
 }
 
 /// Whether both are errors of files that end alike, as when a full disk stops every writer.

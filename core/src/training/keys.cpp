@@ -105,6 +105,12 @@ void KeyRegistry::set(Observation& observation, std::string_view owner, std::str
   }
 }
 
+void KeyRegistry::drop(Observation& observation, const std::string& owner) {
+  std::erase_if(observation.entries_, [prefix = owner + '/'](const Observation::Entry& entry) {
+    return entry.key.starts_with(prefix) && !entry.options.constant;
+  });
+}
+
 void KeyRegistry::check_form(Known& known, const Value& value, bool constant) const {
   const Axes& axes = value.axes();
   const auto same_name = [](const auto& a, const auto& b) { return a == b || a->name == b->name; };
@@ -125,6 +131,7 @@ void KeyRegistry::admit(const std::string& key, const Value& value) {
   check_key(key);
   const bool is_array = axes.empty() && value.shape().rank() > 0;
   if (key.starts_with("arrays/") && !is_array) refuse(key, R"(the table "arrays" is where a report keeps arrays)");
+  if (key.starts_with("findings/")) refuse(key, R"("findings" is where a report keeps findings)");
   if (keys_.contains(key)) refuse(key, "a report fills it in by itself");
 
   for (std::size_t slash = key.find('/'); slash != std::string::npos; slash = key.find('/', slash + 1)) {

@@ -31,6 +31,9 @@ class KeyRegistry {
   /// for a value of another form than the key has had.
   void set(Observation& observation, std::string_view owner, std::string_view key, Value value, ReportOptions options);
 
+  /// Takes out the values under an extension's name, but for constants.
+  static void drop(Observation& observation, const std::string& owner);
+
  private:
   struct Known {
     /// Where the key was last put in an observation.

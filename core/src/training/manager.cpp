@@ -68,6 +68,7 @@ void ExtensionManager::extend(std::function<void(Context&)> function, ExtensionO
 }
 
 void ExtensionManager::extend(std::shared_ptr<Reporter> reporter) { run_->attach(std::move(reporter)); }
+void ExtensionManager::distribute(std::shared_ptr<Communicator> ranks) { run_->distribute(std::move(ranks)); }
 void ExtensionManager::start() { run_->start(); }
 bool ExtensionManager::running() { return run_->running(); }
 void ExtensionManager::step(const std::function<void(Context&)>& body) { run_->step(body); }

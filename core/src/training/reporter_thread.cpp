@@ -15,9 +15,11 @@ constexpr std::int64_t cells_per_key = 16;
 constexpr std::ptrdiff_t batch_rows = 64;
 constexpr std::chrono::milliseconds poll_period{50};
 
-std::int64_t cells_of(const Row& row) {
+std::int64_t cells_of(const ReporterThread::Item& item) {
+  const Row* const row = std::get_if<Row>(&item);
+  if (row == nullptr) return 0;
   std::int64_t cells = 0;
-  for (const auto& entry : row.observation) cells += cells_per_key + entry.value.size();
+  for (const auto& entry : row->observation) cells += cells_per_key + entry.value.size();
   return cells;
 }
 
@@ -53,11 +55,11 @@ void ReporterThread::open(const RunDescription& run) {
   if (!slots_.empty()) thread_ = std::thread{[this] { work(); }};
 }
 
-void ReporterThread::push(Row row) {
-  const std::int64_t cells = cells_of(row);
+void ReporterThread::push(Item item) {
+  const std::int64_t cells = cells_of(item);
   std::unique_lock lock{mutex_};
   progressed_.wait(lock, [this] { return !load_.fills(4); });
-  queue_.push_back(std::move(row));
+  queue_.push_back(std::move(item));
   load_.rows += 1;
   load_.cells += cells;
   // Waking a thread costs more than a short step does, so a few rows wait for the thread's next poll.
@@ -118,7 +120,7 @@ void ReporterThread::join() {
 }
 
 void ReporterThread::work() {
-  std::vector<Row> rows;
+  std::vector<Item> rows;
   std::unique_lock lock{mutex_};
   while (!closing_ || !queue_.empty()) {
     if (queue_.empty()) {
@@ -132,7 +134,7 @@ void ReporterThread::work() {
 
     write(rows);
     Load done{std::ssize(rows)};
-    for (const Row& row : rows) done.cells += cells_of(row);
+    for (const Item& row : rows) done.cells += cells_of(row);
     rows.clear();
 
     lock.lock();
@@ -142,10 +144,11 @@ void ReporterThread::work() {
   }
 }
 
-void ReporterThread::write(const std::vector<Row>& rows) {
-  for (const Row& row : rows) {
+void ReporterThread::write(const std::vector<Item>& items) {
+  for (const Item& item : items) {
+    const Row* const row = std::get_if<Row>(&item);
     const std::lock_guard lock{calls_};
-    call_each([&](Reporter& reporter) { reporter.write(row); });
+    call_each([&](Reporter& reporter) { row != nullptr ? reporter.write(*row) : reporter.note(std::get<Finding>(item)); });
     poll_if_due();
   }
   const std::lock_guard lock{calls_};

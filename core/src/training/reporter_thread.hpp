@@ -19,6 +19,7 @@ namespace spotter::detail {
 /// the others carry on. The public functions are for the training thread.
 class ReporterThread {
  public:
+  using Item = std::variant<Row, Finding>;
   using Visitor = std::function<void(const std::string& name, Reporter& reporter)>;
 
   ReporterThread() = default;
@@ -34,8 +35,8 @@ class ReporterThread {
   /// Whether anyone takes rows.
   [[nodiscard]] bool active() const { return thread_.joinable(); }
 
-  /// Queues a row, waiting while the queue is full.
-  void push(Row row);
+  /// Waits while the queue is full.
+  void push(Item item);
 
   /// Throws the first error of a reporter, if there has been one.
   void check();
@@ -68,7 +69,7 @@ class ReporterThread {
   };
 
   void work();
-  void write(const std::vector<Row>& rows);
+  void write(const std::vector<Item>& items);
   void poll_if_due();
   void join();
   template <class Call>
@@ -82,7 +83,7 @@ class ReporterThread {
 
   /// Guards everything below.
   std::mutex mutex_;
-  std::deque<Row> queue_;
+  std::deque<Item> queue_;
   /// Of the queue and of the rows being written.
   Load load_;
   bool wanted_ = false;

@@ -7,6 +7,7 @@
 
 #include "support/text.hpp"
 #include "training/class_name.hpp"
+#include "training/gradients.hpp"
 
 namespace spotter::detail {
 namespace {
@@ -38,6 +39,8 @@ Run::~Run() {
   try {
     // An exception in the owner's loop is no orderly stop: the loop's own state may be half-way to the next step.
     if (std::uncaught_exceptions() > 0) {
+      failed_ = true;
+      if (ranks_) ranks_->abandon("an exception ended its loop between two steps.");
       shut_down(errors);
     } else {
       finish();
@@ -60,16 +63,17 @@ void Run::expect(bool right_time, std::string_view call, std::string_view rule) 
 
 template <class Call>
 void Run::call_each(Call call) {
+  Attached* const outer = caller_;
   try {
     for (Attached& attached : extensions_) {
       caller_ = &attached;
       call(attached);
     }
   } catch (...) {
-    caller_ = nullptr;
+    caller_ = outer;
     throw;
   }
-  caller_ = nullptr;
+  caller_ = outer;
 }
 
 void Run::attach(std::shared_ptr<Extension> extension, ExtensionOptions options) {
@@ -83,6 +87,9 @@ void Run::attach(std::shared_ptr<Extension> extension, ExtensionOptions options)
       claim(extension_names_, options.name.value_or(defaults.name.value_or(class_name(typeid(object))))),
       options.priority.value_or(defaults.priority.value_or(priority::reader)),
       options.call_before_training.value_or(defaults.call_before_training.value_or(false)),
+      options.record ? std::move(options.record) : defaults.record,
+      options.takes_taps.value_or(defaults.takes_taps.value_or(false)),
+      options.first_rank_only.value_or(defaults.first_rank_only.value_or(false)),
   };
   const auto place = std::ranges::upper_bound(extensions_, attached.priority, std::greater{}, &Attached::priority);
   extensions_.insert(place, std::move(attached));
@@ -99,7 +106,9 @@ void Run::start() {
   if (phase_ != Phase::new_run) return;
   try {
     enter(Phase::preparing);
+    if (ranks_ && ranks_->rank() > 0) std::erase_if(extensions_, std::mem_fn(&Attached::first_rank_only));
     call_each([this](Attached& attached) { attached.extension->prepare(context_); });
+    if (ranks_) join_ranks();
     initialize();
     enter(Phase::between_steps);
   } catch (...) {
@@ -128,7 +137,9 @@ void Run::initialize() {
     }
   }
 
-  reporters_.open({model_->stream().device(), row_.progress, length_, model_->hyperparameters(), resuming_});
+  if (!ranks_ || ranks_->rank() == 0) {
+    reporters_.open({model_->stream().device(), row_.progress, length_, model_->hyperparameters(), resuming_});
+  }
   if (row_.progress.iteration == 0) {
     enter(Phase::initializing);
     call_each([this](Attached& attached) {
@@ -141,6 +152,7 @@ void Run::initialize() {
   if (!std::all_of(row_.observation.begin(), row_.observation.end(), constant)) deliver_row();
   row_open_ = false;
   serve_receivers();
+  if (ranks_) agree_on_stopping();
 }
 
 bool Run::running() {
@@ -156,49 +168,87 @@ void Run::step(const std::function<void(Context&)>& body) {
     row_.progress.iteration += 1;
     row_.progress.examples += 1;
     row_open_ = true;
-    counted_examples_ = update_skipped_ = false;
+    counted_examples_ = clock_read_ = update_skipped_ = false;
 
     enter(Phase::gradients);
     body(context_);
-    if (phase_ == Phase::gradients) read_clock();
-
-    enter(Phase::after_update);
-    call_each([this](Attached& attached) {
-      if (attached.trigger->fires(context_)) attached.extension->run(context_);
-    });
-    // Asked before the state is saved, so that a run resumed from its last step knows that it is over.
-    stop_fired_ = stop_ && (*stop_)->fires(context_);
-
+    if (phase_ == Phase::gradients) complete_gradients();
+    if (ranks_) pool_metrics();
+    run_after_update();
     reporters_.check();
     deliver_row();
     serve_receivers();
     enter(Phase::between_steps);
   } catch (...) {
-    if (phase_ == Phase::gradients) read_clock();
+    read_clock();
     fail(std::current_exception());
   }
 }
 
 /// Once a step and before any trigger is asked, so that may_fire() and fires() see the same time.
 void Run::read_clock() {
+  if (std::exchange(clock_read_, true)) return;
   row_.progress.elapsed_time = earlier_time_ + std::chrono::duration<double>(Clock::now() - clock_start_).count();
 }
 
-void Run::run_before_update() {
+bool Run::wants_taps(const Attached& attached) {
+  if (!attached.takes_taps || phase_ != Phase::gradients) return false;
   read_clock();
+  return attached.trigger->may_fire(context_);
+}
+
+void Run::show_taps(std::span<const Tap> taps) {
+  call_each([&](Attached& attached) {
+    if (wants_taps(attached)) attached.extension->on_taps(context_, taps);
+  });
+}
+
+void Run::announce(const Finding& finding) {
+  if (reporters_.active()) reporters_.push(finding);
+  call_each([&](Attached& attached) {
+    if (attached.initialized) attached.extension->on_finding(context_, finding);
+  });
+}
+
+void Run::complete_gradients() {
+  read_clock();
+  if (ranks_) pool_progress();
+  if (context_.tapping()) show_taps(model_->taps());
+}
+
+void Run::run_before_update() {
+  complete_gradients();
+  if (ranks_) average_gradients(*ranks_, model_->parameters(), own_examples_, row_.progress.examples - row_.previous.examples);
   enter(Phase::before_update);
   call_each([this](Attached& attached) { attached.extension->before_update(context_); });
+  if (ranks_) update_skipped_ = on_any_rank(update_skipped_);
   enter(Phase::update);
+}
+
+void Run::run_after_update() {
+  enter(Phase::after_update);
+  call_each([this](Attached& attached) {
+    if (attached.trigger->fires(context_)) attached.extension->run(context_);
+  });
+  // Asked before the state is saved, so that a run resumed from its last step knows that it is over.
+  stop_fired_ = stop_ && (*stop_)->fires(context_);
+  if (ranks_) agree_on_stopping();
+  for (Attached& attached : extensions_) {
+    if (attached.record && !(*attached.record)->fires(context_)) KeyRegistry::drop(row_.observation, attached.name);
+  }
 }
 
 void Run::deliver_row() {
   row_open_ = false;
-  if (reporters_.active()) reporters_.push({row_.progress, row_.previous, std::move(row_.observation)});
+  if (reporters_.active()) reporters_.push(Row{row_.progress, row_.previous, std::move(row_.observation)});
   row_.observation.clear();
 }
 
 void Run::serve_receivers() {
   if (receivers_.empty()) return;
+  call_each([this](Attached& attached) {
+    if (attached.initialized) attached.extension->before_save(context_);
+  });
   const auto receivers = std::exchange(receivers_, {});
   reporters_.commit();
   // A resume must find every row up to its state in the report. After an error the state is evidence, and is kept.
@@ -226,6 +276,7 @@ void Run::fail(std::exception_ptr error) {
   // What was reported before the first step makes a row only if there is something in it.
   const bool in_step = phase_ > Phase::between_steps;
   failed_ = true;
+  if (ranks_) ranks_->abandon(message_of(error));
   // Whoever asked in this step wanted the state of a whole step.
   receivers_.clear();
   FirstError errors;
@@ -251,6 +302,7 @@ void Run::shut_down(FirstError& errors) {
   });
   if (auto* const updater = dynamic_cast<Updater*>(model_.get())) errors.attempt([&] { updater->finalize(); });
   enter(Phase::ended);
+  if (ranks_ && failed_) ranks_->leave();
   errors.rethrow();
 }
 

@@ -21,6 +21,7 @@ class Run {
 
   void attach(std::shared_ptr<Extension> extension, ExtensionOptions options);
   void attach(std::shared_ptr<Reporter> reporter);
+  void distribute(std::shared_ptr<Communicator> ranks);
 
   void start();
   [[nodiscard]] bool running();
@@ -54,6 +55,9 @@ class Run {
     std::string name;
     int priority;
     bool call_before_training;
+    std::optional<Trigger> record;
+    bool takes_taps;
+    bool first_rank_only;
     bool initialized = false;
   };
 
@@ -71,15 +75,28 @@ class Run {
 
   void initialize();
   void read_clock();
+  [[nodiscard]] bool wants_taps(const Attached& attached);
+  void show_taps(std::span<const Tap> taps);
+  void announce(const Finding& finding);
+  void complete_gradients();
   void run_before_update();
+  void run_after_update();
   void deliver_row();
   void serve_receivers();
   [[noreturn]] void fail(std::exception_ptr error);
   void shut_down(FirstError& errors);
 
   [[nodiscard]] SavedState save();
-  void restore(SavedState state);
+  void restore(SavedState& state);
   void serialize_attachments(const Serializer& root);
+
+  // Each of these is a collective call, for a job of several ranks.
+  void join_ranks();
+  void share_state();
+  void pool_progress();
+  void pool_metrics();
+  [[nodiscard]] bool on_any_rank(bool own) const;
+  void agree_on_stopping();
 
   Context context_{*this};
   std::shared_ptr<Model> model_;
@@ -95,6 +112,7 @@ class Run {
   Row row_;
   bool row_open_ = false;
   bool counted_examples_ = false;
+  bool clock_read_ = false;
   bool update_skipped_ = false;
   bool stop_requested_ = false;
   bool stop_fired_ = false;
@@ -104,6 +122,16 @@ class Run {
   Clock::time_point clock_start_;
   double earlier_time_ = 0;
   std::vector<std::function<void(SavedState)>> receivers_;
+
+  /// Null in a job of one rank.
+  std::shared_ptr<Communicator> ranks_;
+  /// This rank's request, until the ranks have agreed on it.
+  bool stop_wanted_ = false;
+  /// What rank 0 resumed from, until the others have it.
+  SavedState resumed_state_;
+  std::int64_t own_examples_ = 0;
+  /// The full keys of the numbers that the step itself reported.
+  std::vector<std::string> step_keys_;
 
   KeyRegistry keys_;
   std::optional<StatisticsEngine> engine_;

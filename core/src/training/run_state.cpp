@@ -38,6 +38,7 @@ void Run::serialize_attachments(const Serializer& root) {
     const Serializer fields = root.child("extensions").child(attached.name);
     serialize_if_saved(fields, "state", *attached.extension);
     serialize_if_saved(fields, "trigger", *attached.trigger);
+    if (attached.record) serialize_if_saved(fields, "record", **attached.record);
   }
   reporters_.visit([&](const std::string& name, Reporter& reporter) {
     serialize_if_saved(root.child("reporters"), name, reporter);
@@ -55,7 +56,7 @@ SavedState Run::save() {
   return state;
 }
 
-void Run::restore(SavedState state) {
+void Run::restore(SavedState& state) {
   const Serializer checker{state, Serializer::Mode::check};
   const Serializer loader{state, Serializer::Mode::load};
   if (!checker.contains("progress")) {

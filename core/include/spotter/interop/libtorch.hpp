@@ -4,4 +4,5 @@
 
 #include <spotter/interop/libtorch/clipping.hpp>
 #include <spotter/interop/libtorch/model.hpp>
+#include <spotter/interop/libtorch/tap.hpp>
 #include <spotter/interop/libtorch/tensors.hpp>

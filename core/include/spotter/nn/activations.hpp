@@ -10,6 +10,7 @@ namespace spotter::nn {
 class SPOTTER_API ReLU final : public Layer {
  public:
   [[nodiscard]] std::string type() const override { return "ReLU"; }
+  [[nodiscard]] Activation activation() const override { return Activation::relu; }
   TensorView forward(const ForwardPass& pass) override;
   TensorView backward(const BackwardPass& pass) override;
 };
@@ -30,6 +31,7 @@ class SPOTTER_API LeakyReLU final : public Layer {
 class SPOTTER_API Tanh final : public Layer {
  public:
   [[nodiscard]] std::string type() const override { return "Tanh"; }
+  [[nodiscard]] Activation activation() const override { return Activation::tanh; }
   TensorView forward(const ForwardPass& pass) override;
   TensorView backward(const BackwardPass& pass) override;
 };
@@ -38,6 +40,7 @@ class SPOTTER_API Tanh final : public Layer {
 class SPOTTER_API Sigmoid final : public Layer {
  public:
   [[nodiscard]] std::string type() const override { return "Sigmoid"; }
+  [[nodiscard]] Activation activation() const override { return Activation::sigmoid; }
   TensorView forward(const ForwardPass& pass) override;
   TensorView backward(const BackwardPass& pass) override;
 };

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <spotter/runtime/communicator.hpp>
 #include <spotter/runtime/tensor.hpp>
 #include <spotter/training/serializer.hpp>
 #include <string>
@@ -75,8 +76,9 @@ struct Batch {
 /// Walks through a data set in batches. The order depends on the seed and the epoch alone, on every device.
 class SPOTTER_API Iterator {
  public:
-  /// Nothing once an iterator that does not repeat has given its last, perhaps short, batch. Does not block.
-  std::optional<Batch> next();
+  /// Nothing once an iterator that does not repeat has given its last, perhaps short, batch. Does not block. With a
+  /// `part`, it makes only that share of the batch, which may be empty, and moves on by the whole.
+  std::optional<Batch> next(Part part = {});
 
   /// Goes back to the start of the first epoch.
   void reset();

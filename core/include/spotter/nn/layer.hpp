@@ -2,6 +2,7 @@
 
 #include <spotter/nn/random.hpp>
 #include <spotter/nn/weight.hpp>
+#include <spotter/training/tap.hpp>
 #include <string>
 
 namespace spotter::nn {
@@ -34,6 +35,9 @@ class SPOTTER_API Layer {
 
   /// For messages and outlines, such as "Linear".
   [[nodiscard]] virtual std::string type() const = 0;
+
+  /// Lets ActivationStatistics count its dead or saturated outputs.
+  [[nodiscard]] virtual Activation activation() const { return Activation::other; }
 
   /// Called when the layer is first added to a model, to create its weights on the model's stream.
   virtual void initialize(const Stream& /*stream*/, Random& /*random*/) {}

@@ -1,15 +1,12 @@
 #pragma once
 
 #include <functional>
-#include <spotter/runtime/value.hpp>
+#include <spotter/training/evaluation.hpp>
 #include <string>
 #include <utility>
 #include <vector>
 
 namespace spotter::nn {
-
-/// Means over one batch, under short keys such as "loss".
-using Metrics = std::vector<std::pair<std::string, Value>>;
 
 struct Loss {
   /// Of the mean loss with respect to the model's output.

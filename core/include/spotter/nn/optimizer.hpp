@@ -105,7 +105,10 @@ struct GradientLARS {
   double eps = 1e-9;
 };
 
-using Hook = std::variant<WeightDecay, Lasso, GradientClipping, GradientHardClipping, GradientNoise, GradientLARS>;
+/// Skips the later hooks and the update if any gradient holds a NaN or an infinity. The device decides, so nothing waits.
+struct NonFiniteGuard {};
+
+using Hook = std::variant<WeightDecay, Lasso, GradientClipping, GradientHardClipping, GradientNoise, GradientLARS, NonFiniteGuard>;
 
 /// A rule, the hooks that edit the gradients before it, and the state that it keeps for each weight by name.
 class SPOTTER_API Optimizer {
@@ -123,7 +126,7 @@ class SPOTTER_API Optimizer {
   /// Runs the hooks and then the rule, once over each weight that has a gradient. Does not block.
   void update(const Weights& weights);
 
-  /// The norm that GradientClipping found in the last update, before it clipped. Does not block.
+  /// The norm that GradientClipping or NonFiniteGuard found in the last update, before any clipping. Does not block.
   [[nodiscard]] std::optional<Value> gradient_norm() const;
 
   /// The rule's numbers, by the names of its fields.

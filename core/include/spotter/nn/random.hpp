@@ -18,10 +18,16 @@ class SPOTTER_API Random {
   /// Values in [0, 1).
   [[nodiscard]] Tensor uniform(const Shape& shape, const Stream& stream = {});
 
+  /// Gives each rank of a job its own draws from one saved state. Those of rank 0 are the usual ones.
+  void set_rank(int rank) { rank_ = static_cast<std::uint64_t>(rank); }
+
   void serialize(Serializer& fields);
 
  private:
+  [[nodiscard]] std::uint64_t next_key();
+
   std::uint64_t seed_;
+  std::uint64_t rank_ = 0;
   std::uint64_t draws_ = 0;
 };
 

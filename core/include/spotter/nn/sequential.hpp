@@ -58,10 +58,15 @@ class SPOTTER_API Sequential final : public Model {
   /// Moves the weights and their gradients. An optimizer's state follows at its next update.
   void move_to(const Stream& stream);
 
+  /// Of the generator that layers such as Dropout draw from. StandardUpdater calls it.
+  void set_rank(int rank);
+
   [[nodiscard]] Device device() const { return stream().device(); }
   [[nodiscard]] Stream stream() const override;
   [[nodiscard]] std::vector<Parameter> parameters() const override;
   [[nodiscard]] std::vector<LayerOutline> outline() const override;
+  /// Of the last forward() and backward(), with the input under the name "input" unless a layer has that.
+  [[nodiscard]] std::vector<Tap> taps() const override;
   void serialize(Serializer& fields) override;
 
  private:

@@ -40,6 +40,7 @@ class SPOTTER_API StandardUpdater : public Updater {
   [[nodiscard]] Hyperparameters hyperparameters() const override;
   void set_hyperparameter(std::string_view name, double value) override;
   [[nodiscard]] std::vector<LayerOutline> outline() const override;
+  [[nodiscard]] std::vector<Tap> taps() const override;
   void serialize(Serializer& fields) override;
 
  protected:
@@ -53,7 +54,7 @@ class SPOTTER_API StandardUpdater : public Updater {
   /// The forward and backward passes of one batch. Returns the metrics to report.
   virtual Metrics compute_gradients(Context& context);
 
-  /// An iterator's next batch, moved to stream(). Those of "main" count as the run's examples.
+  /// This rank's part of an iterator's next batch, moved to stream(). Those of "main" count as the run's examples.
   Batch next_batch(Context& context, std::string_view name = "main");
 
   /// What compute_gradients() passes to backward() for a loss: its gradient, under the loss scale and accumulation.

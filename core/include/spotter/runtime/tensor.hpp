@@ -132,4 +132,8 @@ class SPOTTER_API Tensor : public TensorView {
 /// and for integers of 32 bits or more, and float32 otherwise. Does not block.
 SPOTTER_API Tensor difference(const TensorView& a, const TensorView& b);
 
+/// For each index along `dimension`, how many elements lie from `low` to `high`: float64 on the tensor's stream. Does
+/// not block.
+SPOTTER_API Tensor count_within(const TensorView& tensor, double low, double high, std::size_t dimension);
+
 }  // namespace spotter

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <spotter/runtime/communicator.hpp>
 #include <spotter/runtime/tensor.hpp>
 #include <spotter/statistics/results.hpp>
 #include <vector>
@@ -11,6 +12,13 @@ struct EngineOptions {
   /// The most CPU threads that one call uses; 0 is one for each core that the process may run on. Results do not
   /// depend on it.
   int threads = 0;
+};
+
+/// What one rank has of a tensor.
+struct RankTensor {
+  TensorView values{};
+  /// Each rank has its own piece, of any size or none. Otherwise every rank has the same whole.
+  bool sharded = false;
 };
 
 /// Computes exact statistics of many tensors at once. Keep one for repeated calls: it reuses its scratch memory and
@@ -25,6 +33,11 @@ class SPOTTER_API StatisticsEngine {
   /// Reads each tensor in place, on its own stream; dtypes, layouts and devices may be mixed. Tensors on the CPU
   /// are done on return. For those on a GPU the work is only queued.
   [[nodiscard]] Statistics compute(const std::vector<TensorView>& tensors, const StatisticsOptions& options = {});
+
+  /// The statistics of the whole tensors of a job, the same on every rank. It is a collective call, and with more than
+  /// one rank it blocks. Each replicated tensor is read by one rank, and shards exchange only counts.
+  [[nodiscard]] Statistics compute(Communicator& ranks, const std::vector<RankTensor>& tensors,
+                                   const StatisticsOptions& options = {});
 
   /// The scratch memory held, on all devices: at most a quarter of the largest call's bytes plus 64 MB a stream.
   [[nodiscard]] std::size_t scratch_bytes() const;

@@ -2,7 +2,9 @@
 
 #include <functional>
 #include <optional>
+#include <spotter/runtime/communicator.hpp>
 #include <spotter/statistics/results.hpp>
+#include <spotter/training/finding.hpp>
 #include <spotter/training/model.hpp>
 #include <spotter/training/observation.hpp>
 #include <spotter/training/progress.hpp>
@@ -19,7 +21,7 @@ class Run;
 enum class Attribute : std::uint8_t { data, grad };
 
 /// What a step, an extension or a trigger can see and do. It is valid during the call that it was passed to, on the
-/// training thread. Nothing here waits for a GPU.
+/// training thread. In a job of one rank, nothing here waits for a GPU.
 class SPOTTER_API Context {
  public:
   Context(const Context&) = delete;
@@ -47,6 +49,9 @@ class SPOTTER_API Context {
   /// The stream of the training work.
   [[nodiscard]] Stream stream() const;
 
+  /// The job's ranks. It is a job of one for an extension that runs only on the first rank, and after an error.
+  [[nodiscard]] Communicator& communicator() const;
+
   /// What this step has reported so far.
   [[nodiscard]] const Observation& observation() const;
 
@@ -55,18 +60,29 @@ class SPOTTER_API Context {
   /// and in on_stop() and finalize(), which come after the last row.
   void report(std::string_view key, Value value, ReportOptions options = {});
 
+  /// Gives a finding to every extension and reporter. on_stop() and on_error() may do so too.
+  void report(const Finding& finding);
+
+  /// For the step: whether any extension wants its taps. Count the examples first if a trigger counts epochs.
+  [[nodiscard]] bool tapping() const;
+
+  /// For the step: shows a layer's output or its gradient to the extensions that want it, which queue their work on the
+  /// tensor's stream at once. It does nothing unless tapping().
+  void tap(std::string_view name, const TensorView& tensor, TapOptions options = {});
+
   /// Statistics of every parameter's data or gradient, labelled by name, in one batch. Parameters without a gradient
   /// are left out. Within one moment of a step, everyone who asks the same question shares one computation.
+  /// For an extension it is a collective call over communicator().
   [[nodiscard]] Statistics statistics(Attribute attribute, const StatisticsOptions& options = {});
   [[nodiscard]] Statistics statistics(Attribute attribute, std::initializer_list<Statistic> statistics);
 
   /// For the step: adds to the examples used so far. Call it before before_update(). A step that never calls it
-  /// counts as one example.
+  /// counts as one example. Each rank counts its own, and from before_update() on, progress() has those of all.
   void count_examples(std::int64_t count);
 
   /// For the step: marks the moment when the gradients are complete and not yet clipped or decayed, and runs each
   /// extension's before_update(). False means that one of them skipped the update. Further calls in the same step
-  /// only repeat the answer.
+  /// only repeat the answer. With several ranks, it first averages the gradients.
   [[nodiscard]] bool before_update();
 
   /// For an extension's before_update(): leaves the weights as they are in this step.
@@ -78,7 +94,8 @@ class SPOTTER_API Context {
   /// Ends the run after this step.
   void request_stop();
 
-  /// Whether request_stop() was called. A run that reaches its length or its stop trigger does not count.
+  /// Whether request_stop() was called. A run that reaches its length or its stop trigger does not count. With
+  /// several ranks it turns true on all of them, at the end of the step.
   [[nodiscard]] bool stop_requested() const;
 
   /// Hands the whole run's state to `receiver` at the end of this step, once every extension has run and every

@@ -2,6 +2,7 @@
 
 #include <exception>
 #include <optional>
+#include <span>
 #include <spotter/training/context.hpp>
 #include <spotter/training/trigger.hpp>
 #include <string>
@@ -24,6 +25,12 @@ struct ExtensionOptions {
   std::optional<int> priority{};
   /// Also run once before the first step of a new run, at iteration 0.
   std::optional<bool> call_before_training{};
+  /// Reporters get the values under its name only in the steps where this fires too. Extensions still see them all.
+  std::optional<Trigger> record{};
+  /// Whether on_taps() is called, in the steps where the trigger can fire.
+  std::optional<bool> takes_taps{};
+  /// In a job of several ranks, leave it out on all but rank 0.
+  std::optional<bool> first_rank_only{};
 };
 
 /// Work done beside training. Every call is made on the training thread.
@@ -40,11 +47,20 @@ class SPOTTER_API Extension {
   /// for iteration 0, which a resumed run already has.
   virtual void initialize(Context& /*context*/) {}
 
+  /// Called during a step with outputs or gradients of layers, which are valid only in this call. See `takes_taps`.
+  virtual void on_taps(Context& /*context*/, std::span<const Tap> /*taps*/) {}
+
   /// Called in every step, whatever the trigger, when the gradients are complete and the weights not yet changed.
   virtual void before_update(Context& /*context*/) {}
 
   /// Called after the update in each step where the trigger fires.
   virtual void run(Context& context) = 0;
+
+  /// Called for each finding that anyone reports.
+  virtual void on_finding(Context& /*context*/, const Finding& /*finding*/) {}
+
+  /// Called when the run's state is about to be saved, and the reporters can still take findings.
+  virtual void before_save(Context& /*context*/) {}
 
   /// Called after the last step of a run that ends without an error, before any extension's finalize().
   virtual void on_stop(Context& /*context*/) {}

@@ -49,6 +49,10 @@ class SPOTTER_API ExtensionManager {
   }
   void extend(std::shared_ptr<Reporter> reporter);
 
+  /// Before the first step: makes this run one rank of a data-parallel job. Every rank does the same, with the same
+  /// model and extensions. A job of one rank changes nothing.
+  void distribute(std::shared_ptr<Communicator> ranks);
+
   /// Resumes if an extension says so, initializes the extensions and opens the reporters, unless that is done.
   /// running(), step() and finish() call it; call it first to learn from progress() where the run continues.
   void start();

@@ -5,6 +5,7 @@
 #include <optional>
 #include <spotter/runtime/tensor.hpp>
 #include <spotter/training/serializer.hpp>
+#include <spotter/training/tap.hpp>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,6 +21,8 @@ struct Parameter {
   std::optional<TensorView> grad{};
   /// False for what is not meant to learn, such as a frozen weight or a running mean.
   bool trained = true;
+  /// In a job of several ranks: each has its own piece. It is then not broadcast, and its gradient not averaged.
+  bool sharded = false;
 };
 
 /// By name, such as "lr". Those of an optimizer other than "main" start with its name: "generator/lr".
@@ -54,6 +57,10 @@ class SPOTTER_API Model {
   virtual void set_hyperparameter(std::string_view name, double value);
 
   [[nodiscard]] virtual std::vector<LayerOutline> outline() const { return {}; }
+
+  /// The layers' outputs and their gradients in this step, in the order of computation. It is asked only in steps where
+  /// an extension wants them. A model that does not keep them calls Context::tap instead.
+  [[nodiscard]] virtual std::vector<Tap> taps() const { return {}; }
 
   /// Everything that a resume needs; by default the parameters' data.
   virtual void serialize(Serializer& fields);

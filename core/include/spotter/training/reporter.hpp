@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <spotter/runtime/device.hpp>
+#include <spotter/training/finding.hpp>
 #include <spotter/training/model.hpp>
 #include <spotter/training/observation.hpp>
 #include <spotter/training/progress.hpp>
@@ -34,6 +35,7 @@ struct Row {
 /// A destination for every row. A reporter has no trigger and no priority: it gets each step once every extension
 /// has run, or as far as the step came before an error. Rows arrive in order on a worker thread, where waiting for
 /// a Value does not hold up training. No two calls overlap. An exception ends the run from the training thread.
+/// In a job of several ranks, only those of rank 0 are called.
 class SPOTTER_API Reporter {
  public:
   virtual ~Reporter() = default;
@@ -45,6 +47,9 @@ class SPOTTER_API Reporter {
   virtual void open(const RunDescription& /*run*/) {}
 
   virtual void write(const Row& row) = 0;
+
+  /// Called for each finding, in its turn among the rows.
+  virtual void note(const Finding& /*finding*/) {}
 
   /// Called several times a second, with or without new rows, for work that is due by the clock.
   virtual void poll() {}

@@ -12,6 +12,7 @@ class SPOTTER_API Trainer : private ExtensionManager {
   /// `stop` is asked after each step.
   Trainer(std::shared_ptr<Updater> updater, Trigger stop);
 
+  using ExtensionManager::distribute;
   using ExtensionManager::extend;
   using ExtensionManager::progress;
   using ExtensionManager::start;

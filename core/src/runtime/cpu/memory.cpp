@@ -8,7 +8,7 @@
 #include <spotter/runtime/error.hpp>
 
 #include "runtime/backend.hpp"
-#include "runtime/layout.hpp"
+#include "runtime/scaling.hpp"
 
 namespace spotter {
 namespace {
@@ -62,6 +62,29 @@ class CpuMemory final : public MemoryBackend {
       }
       for (std::int64_t index = 0; index < size; ++index) {
         out[index] = real_difference(left[a_layout.offset(index)], right[b_layout.offset(index)]);
+      }
+    });
+  }
+
+  void scale(const TensorView& target, const TensorView& source, double factor) override {
+    const Layout to = Layout::of(target);
+    const Layout from = Layout::of(source);
+    visit_scaling(target.dtype(), source.dtype(), [&, size = target.size()]<class To, class From>(To, From) {
+      auto* const out = static_cast<To*>(target.data());
+      const auto* const in = static_cast<const From*>(source.data());
+      if (to.contiguous() && from.contiguous()) {
+        for (std::int64_t index = 0; index < size; ++index) out[index] = scaled<To>(in[index], factor);
+        return;
+      }
+      for (std::int64_t index = 0; index < size; ++index) out[to.offset(index)] = scaled<To>(in[from.offset(index)], factor);
+    });
+  }
+
+  void count_within(const TensorView& counts, const Units& units) override {
+    visit_dtype(units.dtype, [units, out = counts.data<double>()]<class T>(T) {
+      for (std::int64_t position = 0; position < units.size; ++position) {
+        const std::int64_t offset = units.layout.offset(position);
+        for (std::int64_t unit = 0; unit < units.count; ++unit) out[unit] += units.within<T>(unit, offset);
       }
     });
   }

@@ -118,6 +118,16 @@ class CudaRuntime final : public GpuBackend {
     subtract_elements(result, a, b);
   }
 
+  void scale(const TensorView& target, const TensorView& source, double factor) override {
+    const DeviceScope scope{target.stream()};
+    scale_elements(target, source, factor);
+  }
+
+  void count_within(const TensorView& counts, const Units& units) override {
+    const DeviceScope scope{counts.stream()};
+    count_elements_within(counts, units);
+  }
+
   void upload(const TensorView& target, const void* source) override {
     upload_staged(target.data(), source, target.bytes(), target.stream());
   }

@@ -82,6 +82,11 @@ class Backend final : public StatisticsBackend {
                                       const EngineOptions& options) override {
     return std::make_unique<Plan>(inputs, request, options);
   }
+
+  void take_census(const std::vector<Census>& shards, const std::vector<Window>& windows, const TensorView& counters,
+                   const EngineOptions& options) override {
+    take_cpu_census(shards, windows, counters.data<double>(), options);
+  }
 };
 
 }  // namespace

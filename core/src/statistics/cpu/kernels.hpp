@@ -8,6 +8,7 @@
 #include <span>
 #include <spotter/runtime/dtype.hpp>
 
+#include "statistics/census.hpp"
 #include "statistics/record.hpp"
 #include "statistics/sampling.hpp"
 
@@ -71,6 +72,9 @@ struct Kernels {
   /// Finds order statistics, given by ascending rank; the smallest value has `first_rank`. Destroys the values and
   /// what follows them in their buffer, and as many at `spare`.
   void (*select)(std::span<T> values, T* spare, std::int64_t first_rank, std::span<Wanted<T>> wanted);
+
+  /// Adds to a window's counters. The values need not be finite.
+  void (*count_digits)(Values values, const Window& window, double* counters);
 };
 
 /// Those for the best instruction set that Highway now allows.

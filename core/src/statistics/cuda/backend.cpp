@@ -4,7 +4,7 @@
 
 #include "runtime/cuda/calls.hpp"
 #include "statistics/cuda/work.hpp"
-#include "statistics/keys.hpp"
+#include "statistics/census.hpp"
 
 namespace spotter::gpu_statistics {
 namespace {
@@ -21,6 +21,14 @@ constexpr std::int64_t gathered_share = 1;
 constexpr std::size_t pays_for_itself = std::size_t{4} << 20;
 constexpr int searches_allowed = 512;
 constexpr std::int64_t gathered_allowance = 32768;
+
+template <class T>
+Tensor copy_to(const Stream& stream, const std::vector<T>& table) {
+  const TensorView bytes{table.data(), DType::uint8, {static_cast<std::int64_t>(table.size() * sizeof(T))}};
+  Tensor copy = Tensor::empty(bytes.shape(), DType::uint8, stream);
+  copy.copy_from(bytes);
+  return copy;
+}
 
 /// Hands out aligned offsets within one allocation.
 class Arena {
@@ -118,10 +126,7 @@ class Plan final : public DevicePlan {
 
   template <class T>
   const T* upload(const std::vector<T>& table) {
-    const TensorView bytes{table.data(), DType::uint8, {static_cast<std::int64_t>(table.size() * sizeof(T))}};
-    const Tensor& copy = tables_.emplace_back(Tensor::empty(bytes.shape(), DType::uint8, stream_));
-    copy.copy_from(bytes);
-    return static_cast<const T*>(copy.data());
+    return static_cast<const T*>(tables_.emplace_back(copy_to(stream_, table)).data());
   }
 
   Stream stream_;
@@ -141,6 +146,19 @@ class Backend final : public StatisticsBackend {
   std::unique_ptr<DevicePlan> prepare(const std::vector<Input>& inputs, const Request& request, const Stream& stream,
                                       const EngineOptions&) override {
     return std::make_unique<Plan>(inputs, request, stream);
+  }
+
+  void take_census(const std::vector<Census>& shards, const std::vector<Window>& windows, const TensorView& counters,
+                   const EngineOptions&) override {
+    std::vector<CensusTile> tiles;
+    for (std::int64_t shard = 0; shard < std::ssize(shards); ++shard) {
+      for (std::int64_t start = 0; start < shards[shard].input.size; start += tile_size) tiles.push_back({shard, start});
+    }
+    const Stream& stream = counters.stream();
+    const std::array tables{copy_to(stream, shards), copy_to(stream, windows), copy_to(stream, tiles)};
+    const DeviceScope scope{stream};
+    count_shards(static_cast<const Census*>(tables[0].data()), static_cast<const Window*>(tables[1].data()),
+                 {static_cast<const CensusTile*>(tables[2].data()), tiles.size()}, shards.front().bins, counters);
   }
 };
 

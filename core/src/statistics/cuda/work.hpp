@@ -102,4 +102,11 @@ void gather(const Work& work, const Stream& stream);
 void select(const Work& work, const Stream& stream);
 void count_bins(const Work& work, const Stream& stream);
 
+struct CensusTile {
+  std::int64_t shard, start;
+};
+
+/// The kernel of StatisticsBackend::take_census, with its tables in the device's memory.
+void count_shards(const Census* shards, const Window* windows, std::span<const CensusTile> tiles, int bins, const TensorView& counters);
+
 }  // namespace spotter::gpu_statistics

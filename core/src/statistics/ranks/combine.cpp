@@ -1,0 +1,153 @@
+#include "statistics/ranks/combine.hpp"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "runtime/collectives.hpp"
+#include "runtime/cpu/denormals.hpp"
+#include "statistics/ranks/search.hpp"
+
+namespace spotter {
+namespace {
+
+constexpr double infinity = std::numeric_limits<double>::infinity();
+
+void expect_same_call(Communicator& ranks, const std::vector<RankTensor>& tensors, const Request& request) {
+  std::string call = fmt::format("{} {} {} {}", request.moments, request.fractions, request.bins, request.exponents);
+  for (const auto& [values, sharded] : tensors) {
+    fmt::format_to(std::back_inserter(call), " {} {}", name_of(values.dtype()), sharded ? -1 : values.size());
+  }
+  if (all_agree(ranks, call)) return;
+  throw ArgumentError{
+      "Statistics across ranks: the ranks differ in their options, or in the number, dtypes or replicated sizes of "
+      "their tensors. A rank without a piece of a sharded tensor gives an empty one of the same dtype."};
+}
+
+/// Each step is one message for all tensors.
+class Combination {
+ public:
+  Combination(Communicator& ranks, const std::vector<RankTensor>& tensors, Records own)
+      : ranks_{ranks}, own_{std::move(own)}, whole_{own_} {
+    for (std::size_t tensor = 0; tensor < tensors.size(); ++tensor) {
+      if (tensors[tensor].sharded) sharded_.push_back(tensor);
+    }
+  }
+
+  /// The extrema, and for each fraction the least and greatest of the shards' own order statistics. The whole
+  /// tensor's lie between those.
+  void share_bounds() {
+    for (const std::size_t tensor : sharded_) {
+      const bool any = own_.finite(tensor) > 0;
+      const auto add = [&](double low, double high) {
+        bounds_.insert(bounds_.end(), {any ? -low : -infinity, any ? high : -infinity});
+      };
+      add(own_.head(tensor).min, own_.head(tensor).max);
+      const double* pair = own_[tensor] + RecordLayout::order();
+      for (int fraction = 0; fraction < layout().fractions; ++fraction, pair += 2) add(pair[0], pair[1]);
+    }
+    all_reduce(ranks_, bounds_, Reduction::max);
+    for (std::size_t low = 0; low < bounds_.size(); low += 2) bounds_[low] = -bounds_[low];
+  }
+
+  /// Whole records of replicated tensors, and the counts and sums of shards.
+  void share_sums(bool moments) {
+    for (std::size_t tensor = 0; tensor < own_.count(); ++tensor) {
+      if (own_.finite(tensor) > 0) continue;
+      std::fill(&whole_.head(tensor).min, whole_[tensor] + layout().width(), 0);
+    }
+    for (std::size_t shard = 0; shard < sharded_.size(); ++shard) {
+      const std::size_t tensor = sharded_[shard];
+      RecordHead& head = whole_.head(tensor);
+      std::fill(&head.min, whole_[tensor] + layout().exponents(), 0);
+      if (!moments || own_.finite(tensor) == 0) continue;
+      head.sum = rescaled(shard, own_.head(tensor).shift) * own_.finite(tensor) + rescaled(shard, own_.head(tensor).sum);
+      head.magnitudes = rescaled(shard, own_.head(tensor).magnitudes);
+    }
+    all_reduce(ranks_, whole_.numbers(), Reduction::sum);
+    for (std::size_t shard = 0; shard < sharded_.size(); ++shard) {
+      RecordHead& head = whole_.head(sharded_[shard]);
+      head.min = bounds_of(shard)[0];
+      head.max = bounds_of(shard)[1];
+      head.scale = scale_of(shard);
+      head.shift = head.sum / whole_.finite(sharded_[shard]);
+      std::copy_n(bounds_of(shard) + 2, 2 * layout().fractions, whole_[sharded_[shard]] + RecordLayout::order());
+    }
+  }
+
+  /// Sums about the whole tensor's mean, so that no digits are lost however far apart the shards lie.
+  void share_deviations() {
+    std::vector<double> sums(2 * sharded_.size());
+    for (std::size_t shard = 0; shard < sharded_.size(); ++shard) {
+      const RecordHead& own = own_.head(sharded_[shard]);
+      const double count = own_.finite(sharded_[shard]);
+      if (count == 0) continue;
+      const double offset = rescaled(shard, own.shift) - whole_.head(sharded_[shard]).shift + rescaled(shard, own.sum) / count;
+      const double spread = own.min == own.max ? 0 : std::max(own.squares - own.sum * own.sum / count, 0.0);
+      sums[2 * shard] = count * offset;
+      sums[2 * shard + 1] = rescaled(shard, rescaled(shard, spread)) + count * offset * offset;
+    }
+    all_reduce(ranks_, sums, Reduction::sum);
+    for (std::size_t shard = 0; shard < sharded_.size(); ++shard) {
+      whole_.head(sharded_[shard]).sum = sums[2 * shard];
+      whole_.head(sharded_[shard]).squares = sums[2 * shard + 1];
+    }
+  }
+
+  Records result() && { return std::move(whole_); }
+
+ private:
+  [[nodiscard]] const RecordLayout& layout() const { return own_.layout(); }
+  [[nodiscard]] const double* bounds_of(std::size_t shard) const { return &bounds_[shard * 2 * (1 + layout().fractions)]; }
+  [[nodiscard]] double scale_of(std::size_t shard) const {
+    return Centre::scale_for(std::max(-bounds_of(shard)[0], bounds_of(shard)[1]));
+  }
+
+  /// From the shard's own scale to the whole tensor's.
+  double rescaled(std::size_t shard, double amount) {
+    return std::ldexp(amount, std::ilogb(scale_of(shard)) - std::ilogb(own_.head(sharded_[shard]).scale));
+  }
+
+  Communicator& ranks_;
+  Records own_;
+  Records whole_;
+  std::vector<std::size_t> sharded_;
+  std::vector<double> bounds_;
+};
+
+}  // namespace
+
+std::vector<TensorView> share_of(Part part, const std::vector<RankTensor>& tensors) {
+  std::vector<std::size_t> largest_first(tensors.size());
+  std::iota(largest_first.begin(), largest_first.end(), 0);
+  std::ranges::stable_sort(largest_first, std::greater{}, [&](std::size_t tensor) { return tensors[tensor].values.size(); });
+  std::vector<std::int64_t> loads(part.count);
+  std::vector<TensorView> share(tensors.size());
+  for (const std::size_t tensor : largest_first) {
+    if (!tensors[tensor].sharded) {
+      const auto idlest = std::ranges::min_element(loads);
+      *idlest += tensors[tensor].values.size();
+      if (idlest - loads.begin() != part.index) continue;
+    }
+    share[tensor] = tensors[tensor].values;
+  }
+  return share;
+}
+
+Records combine(Communicator& ranks, const std::vector<RankTensor>& tensors, Records own,
+                const StatisticsOptions& options, const EngineOptions& engine) {
+  const KeepDenormals ieee;
+  const Request request = Request::of(options);
+  expect_same_call(ranks, tensors, request);
+  Combination combination{ranks, tensors, std::move(own)};
+  combination.share_bounds();
+  combination.share_sums(request.moments);
+  if (request.moments) combination.share_deviations();
+  Records whole = std::move(combination).result();
+  search_shards(ranks, tensors, request, engine, whole);
+  return whole;
+}
+
+}  // namespace spotter
