@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(spotter VERSION 0.1.0 LANGUAGES C CXX)
 
 option(SPOTTER_CUDA "Build the CUDA module if a CUDA compiler is found" ON)
+option(SPOTTER_MPI "Build spotter::distributed on MPI if that is found" ON)
 option(SPOTTER_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(SPOTTER_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(SPOTTER_LIBTORCH "Build the LibTorch example, tests and benchmark if LibTorch is found" ${PROJECT_IS_TOP_LEVEL})

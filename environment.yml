@@ -22,4 +22,5 @@ dependencies:
   - make
   - nlohmann_json
   - openblas
+  - openmpi
   - zlib

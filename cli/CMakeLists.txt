@@ -9,7 +9,7 @@ string(CONFIGURE "${page}" page @ONLY)
 configure_file(page/page_text.hpp.in page_text.hpp @ONLY)
 
 add_executable(spotter_cli
-  export.cpp html.cpp main.cpp show.cpp stats.cpp page/run_data.cpp
+  check.cpp export.cpp html.cpp main.cpp show.cpp stats.cpp page/run_data.cpp
   tensors/npy.cpp tensors/safetensors.cpp tensors/tensor_file.cpp
   ${PROJECT_SOURCE_DIR}/core/src/support/files.cpp)
 set_target_properties(spotter_cli PROPERTIES OUTPUT_NAME spotter)

@@ -43,4 +43,13 @@ struct ExportFlags {
 
 void export_rows(const ExportFlags& flags);
 
+struct CheckFlags {
+  std::filesystem::path report;
+  std::vector<std::string> ignore;
+  bool json = false;
+};
+
+/// Returns whether it found anything.
+bool check(const CheckFlags& flags);
+
 }  // namespace spotter::cli

@@ -16,39 +16,52 @@
 namespace spotter::cli {
 namespace {
 
-constexpr int failure = 1;
-constexpr int bad_usage = 2;
+// As with grep and diff, a script can tell an answer from a failure.
+constexpr int found_something = 1;
+constexpr int failure = 2;
 
 /// Adds a subcommand that calls `function`, and returns it with the options for its flags to fill.
 template <class Options>
 std::pair<CLI::App&, Options&> add_command(CLI::App& app, const std::string& name, const std::string& description,
-                                           void (*function)(const Options&)) {
+                                           std::function<void(const Options&)> function) {
   const auto options = std::make_shared<Options>();
   CLI::App* command = app.add_subcommand(name, description);
-  command->callback([options, function] { function(*options); });
+  command->callback([options, function = std::move(function)] { function(*options); });
   return {*command, *options};
 }
 
-void add_commands(CLI::App& app) {
+void add_commands(CLI::App& app, int& status) {
   {
-    auto [command, flags] = add_command(app, "show", "Summarise a report in the terminal", show);
+    auto [command, flags] =
+        add_command<CheckFlags>(app, "check", "Apply the health rules to a report; exit 1 on a finding",
+                                [&status](const CheckFlags& given) { status = check(given) ? found_something : 0; });
+    command.add_option("REPORT", flags.report, "An HDF5 report")->required();
+    command.add_option("--ignore", flags.ignore, "RULE or RULE:TENSOR, as a shell pattern; may be repeated")
+        ->allow_extra_args(false);
+    command.add_flag("--json", flags.json, "Print a list of objects");
+  }
+  {
+    auto [command, flags] = add_command<ShowFlags>(app, "show", "Summarise a report in the terminal", show);
     command.add_option("REPORT", flags.report, "An HDF5 report")->required();
     command.add_flag("--follow", flags.follow, "Show it again whenever it changes, until Ctrl-C");
   }
   {
-    auto [command, flags] = add_command(app, "html", "Write reports as one page that needs no network", html);
+    auto [command, flags] =
+        add_command<HtmlFlags>(app, "html", "Write reports as one page that needs no network", html);
     command.add_option("REPORT", flags.reports, "HDF5 reports, at most 16")->required()->expected(1, 16);
     command.add_option("-o,--output", flags.output, "The page to write")->required();
   }
   {
-    auto [command, flags] = add_command(app, "export", "Print a report's cells, one in each row", export_rows);
+    auto [command, flags] =
+        add_command<ExportFlags>(app, "export", "Print a report's cells, one in each row", export_rows);
     command.add_option("REPORT", flags.report, "An HDF5 report")->required();
     command.add_option("--format", flags.format)->check(CLI::IsMember({"csv", "json"}))->capture_default_str();
     command.add_option("--keys", flags.keys, "A shell pattern such as 'main/*'; may be repeated")
         ->allow_extra_args(false);
   }
   {
-    auto [command, flags] = add_command(app, "stats", "Print exact statistics of each tensor in a file", stats);
+    auto [command, flags] =
+        add_command<StatsFlags>(app, "stats", "Print exact statistics of each tensor in a file", stats);
     command.add_option("FILE", flags.file, "A .safetensors or .npy file")->required();
     command.add_option("--device", flags.device, "auto, cpu, cuda or cuda:N")->capture_default_str();
     command.add_option("--threads", flags.threads, "CPU threads; 0 is all cores")->check(CLI::Range(0, 4096));
@@ -63,7 +76,8 @@ int run(int argc, char** argv) {
   CLI::App app{"Looks at training reports and at tensors.", "spotter"};
   app.set_version_flag("--version", fmt::format("spotter {}", version()));
   app.require_subcommand(0, 1);
-  add_commands(app);
+  int status = 0;
+  add_commands(app, status);
 
   try {
     app.parse(argc, argv);
@@ -71,16 +85,16 @@ int run(int argc, char** argv) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
     fmt::print(stderr, "spotter: {}. See spotter --help.\n", printable(error.what()));
-    return bad_usage;
+    return failure;
   }
   if (app.get_subcommands().empty()) {
     fmt::print(stderr, "{}", app.help());
-    return bad_usage;
+    return failure;
   }
   if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
     throw FileError{fmt::format("Cannot write the output: {}.", std::strerror(errno))};
   }
-  return 0;
+  return status;
 }
 
 }  // namespace

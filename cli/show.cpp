@@ -82,6 +82,16 @@ std::string describe_run(const ReportReader& report, const std::filesystem::path
   return text;
 }
 
+std::string describe_findings(const ReportReader& report) {
+  constexpr std::size_t most_shown = 10;
+  const std::span<const Finding> all = report.findings();
+  if (all.empty()) return "";
+  std::string text = fmt::format("{} finding{}\n", all.size(), all.size() == 1 ? "" : "s");
+  for (const Finding& finding : all.first(std::min(all.size(), most_shown)))
+    text += fmt::format("  {}\n", to_string(finding));
+  return text + (all.size() > most_shown ? "  spotter check lists the rest.\n\n" : "\n");
+}
+
 /// Which extreme is the best, where the name tells.
 std::string best_of(const std::string& key, const Thinned::Stretch& all) {
   const auto has = [name = key.substr(key.rfind('/'))](std::initializer_list<const char*> words) {
@@ -113,12 +123,12 @@ std::string describe_metrics(const ReportReader& report) {
   return table.text();
 }
 
-/// Of ParameterStatistics' many columns, those that fit a terminal. Any other table shows all that it has.
+/// Of the many columns of statistics, those that fit a terminal. Any other table shows all that it has.
 std::vector<const ReportColumn*> choose_columns(const ReportReader& report, const std::string& table,
                                                 const std::vector<const ReportColumn*>& all) {
   std::vector<const ReportColumn*> chosen;
   for (const char* name : {"size", "data/mean", "data/std", "data/absmax", "data/zeros", "grad/l2", "grad/absmax",
-                           "grad/zeros", "update/l2"}) {
+                           "grad/zeros", "update/l2", "output/mean", "output/std", "output/dead", "output/saturated"}) {
     const auto found = std::ranges::find(all, report.find(table + '/' + name));
     if (found != all.end()) chosen.push_back(*found);
   }
@@ -169,7 +179,7 @@ std::string describe_layers(const ReportReader& report, const std::string& name,
 
 std::string describe(const std::filesystem::path& path) {
   const ReportReader report{path};
-  std::string text = describe_run(report, path) + '\n';
+  std::string text = describe_findings(report) + describe_run(report, path) + '\n';
   if (report.columns().empty()) return text + "There are no rows yet.\n";
   text += describe_metrics(report);
 

@@ -13,3 +13,7 @@ set(BLA_VENDOR OpenBLAS)
 find_package(BLAS REQUIRED)
 find_library(LZF_LIBRARY lzf REQUIRED)
 find_path(LZF_INCLUDE_DIR lzf.h PATH_SUFFIXES liblzf REQUIRED)
+
+if(SPOTTER_MPI)
+  find_package(MPI COMPONENTS C)
+endif()

@@ -7,5 +7,6 @@ if(CPACK_GENERATOR STREQUAL DEB)
   execute_process(COMMAND dpkg-shlibdeps -O --ignore-missing-info ${build}/lib/libspotter.so
     WORKING_DIRECTORY ${build}/shlibdeps OUTPUT_VARIABLE found OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET
     COMMAND_ERROR_IS_FATAL ANY)
+  set(CPACK_DEBIAN_PACKAGE_SUGGESTS openmpi-bin)
   string(REPLACE "shlibs:Depends=" "" CPACK_DEBIAN_PACKAGE_DEPENDS "${found}")
 endif()

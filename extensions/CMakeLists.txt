@@ -1,14 +1,24 @@
-target_include_directories(spotter PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+target_include_directories(spotter PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> PRIVATE src)
 target_sources(spotter PRIVATE
+  src/activation_statistics.cpp
   src/custom_statistic.cpp
   src/dump_graph.cpp
   src/evaluator.cpp
   src/fail_on_non_number.cpp
+  src/health/diagnosis.cpp
+  src/health/health_check.cpp
+  src/health/loss_rules.cpp
+  src/health/non_finite.cpp
+  src/health/sample.cpp
+  src/health/tensor_rules.cpp
   src/micro_average.cpp
   src/observe_value.cpp
   src/parameter_statistics.cpp
+  src/replica_check.cpp
   src/schedule.cpp
+  src/skip_non_finite.cpp
   src/snapshot.cpp
   src/snapshot_file.cpp
+  src/statistics_table.cpp
   src/stop_on_signal.cpp
 )

@@ -1,9 +1,11 @@
 target_include_directories(spotter PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> PRIVATE src)
 target_link_libraries(spotter PRIVATE nlohmann_json::nlohmann_json PNG::PNG)
 target_sources(spotter PRIVATE
+  src/flight_recorder.cpp
   src/output.cpp
   src/window.cpp
   src/hdf5/change.cpp
+  src/hdf5/findings.cpp
   src/hdf5/hdf5_reporter.cpp
   src/hdf5/tables.cpp
   src/hdf5/two_copies.cpp

@@ -220,6 +220,14 @@ Json run_data(const ReportReader& report, const std::string& name, double bytes)
     run["iteration"] = column->iterations.back();
     run[key] = report.read(key, column->iterations.size() - 1, column->iterations.size()).at(0);
   }
+  run["findings"] = Json::array();
+  for (const Finding& finding : report.findings()) {
+    run["findings"].push_back({{"rule", finding.rule},
+                               {"tensor", finding.tensor},
+                               {"iteration", finding.iteration},
+                               {"evidence", finding.evidence},
+                               {"advice", finding.advice}});
+  }
   run["curves"] = curves(report, bytes * for_curves);
   run["tables"] = layers(report, bytes * for_layers);
   run["images"] = images(report, bytes * for_images);

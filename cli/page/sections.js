@@ -3,7 +3,7 @@
 const runs = JSON.parse(document.getElementById("data").textContent);
 const tables = runs.flatMap((run) => run.tables.map((table) => ({ run, ...table })));
 const choices = { filter: "", log: false, table: 0, sparsity: "grad" };
-const GROUPS = { data: "weights", grad: "gradients", update: "updates" };
+const GROUPS = { data: "weights", output: "outputs", grad: "gradients", update: "updates" };
 
 function element(tag, properties, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
@@ -60,6 +60,23 @@ function runCard(run, index) {
   made.style.borderLeftColor = COLOURS[index % COLOURS.length];
   made.style.borderLeftStyle = ["solid", "dashed", "dotted"][Math.floor(index / COLOURS.length)];
   return made;
+}
+
+/** A card for each run and rule, with the evidence of its first tensor. */
+function findings() {
+  const cards = runs.flatMap((run) => {
+    const shown = run.findings.filter(({ rule, tensor }) => matches(rule) || matches(tensor));
+    return [...new Set(shown.map(({ rule }) => rule))].map((rule) => {
+      const [first, ...others] = shown.filter((finding) => finding.rule === rule);
+      const line = ({ tensor, evidence }) => element("p", {}, element("b", {}, tensor), ` ${evidence}`);
+      const more = others.length > 0 && element("details", {}, element("summary", {}, `${others.length} more`), ...others.map(line));
+      const made = card(runs.length > 1 ? `${run.name}: ${rule}` : rule, `from iteration ${first.iteration.toLocaleString("en")}`,
+        line(first), more, element("p", { className: "note" }, first.advice));
+      made.classList.add("finding");
+      return made;
+    });
+  });
+  return section("Findings", "", null, "grid", cards);
 }
 
 function curves() {
@@ -149,7 +166,7 @@ function render() {
   const table = tables[choices.table];
   const picker = () => select("table", tables.map(({ run, name }, index) => [index, `${run.name}: ${name}`]));
   const layers = table ? [gradientSize(table, picker), distributions(table, picker), sparsity(table)] : [];
-  const sections = [curves(), ...layers, images()].filter(Boolean);
+  const sections = [findings(), curves(), ...layers, images()].filter(Boolean);
   const nothing = element("p", { className: "note" }, choices.filter ? "No name matches the filter." : "There is nothing to draw yet.");
   document.getElementById("sections").replaceChildren(...(sections.length > 0 ? sections : [nothing]));
   const links = sections.map((one) => element("a", { href: `#${one.id}` }, one.querySelector("h2").textContent));

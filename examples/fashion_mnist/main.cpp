@@ -1,7 +1,8 @@
 // Trains a small network on Fashion-MNIST, and records exact statistics of every weight and gradient as it learns.
-// Nothing below depends on whether that happens on a GPU or on the CPU.
+// Nothing below depends on whether that happens on a GPU or on the CPU, in one process or under mpirun.
 
 #include <iostream>
+#include <spotter/distributed.hpp>
 #include <spotter/extensions.hpp>
 #include <spotter/nn.hpp>
 #include <spotter/reporters.hpp>
@@ -45,9 +46,14 @@ nn::Sequential make_model(const Device& device, std::uint64_t seed) {
 }
 
 void train(const Flags& flags) {
+  // Under mpirun, each process is one rank of a job, and the first speaks for all. Otherwise the job has one rank.
+  const std::shared_ptr<Communicator> ranks = distributed::world();
+  std::ostream console{ranks->rank() == 0 ? std::cout.rdbuf() : nullptr};
+
   // "auto" takes the GPU if one is usable. If none is, the description says why.
-  const Device device = Device::parse(flags.device);
-  std::cout << "Training on " << device.description() << '\n';
+  const Device device = distributed::local_device(*ranks, flags.device);
+  console << "Training on " << device.description()
+          << (ranks->size() > 1 ? ", as one of " + std::to_string(ranks->size()) + " ranks\n" : "\n");
 
   // The images stay on the device as bytes, and each batch is made there.
   const nn::Dataset train = nn::read_mnist(flags.data, "train").first(flags.limit).to(device);
@@ -57,6 +63,7 @@ void train(const Flags& flags) {
   // The updater takes one step at a time, and reports "main/loss" and "main/accuracy".
   const auto updater = nn::classifier(model, nn::Adam{}, train.batches(flags.batch_size, {.seed = flags.seed}));
   Trainer trainer{updater, flags.iterations ? iterations(*flags.iterations) : epochs(flags.epochs)};
+  trainer.distribute(ranks);
 
   // Extensions work beside training. A trigger says when.
   const Trigger each_epoch = any_of({every(epochs(1)), at_end()});
@@ -64,10 +71,12 @@ void train(const Flags& flags) {
   trainer.extend(LargestGradient{}, {.trigger = each_epoch, .name = "largest_gradient"});
   trainer.extend(observe_lr());
   if (flags.stats_every > 0) trainer.extend(ParameterStatistics{}, {.trigger = every(iterations(flags.stats_every))});
+  trainer.extend(HealthCheck{});
+  trainer.extend(ReplicaCheck{});
 
   // A snapshot holds all that a resumed run needs to equal an unbroken one. There is also one when the run stops,
   // and with StopOnSignal that includes Ctrl-C.
-  const std::filesystem::path out = flags.output_folder();
+  const std::filesystem::path out = ranks->rank() == 0 ? flags.output_folder() : "";
   trainer.extend(Snapshot{out, {.keep = 3, .autoload = flags.resume, .overwrite = flags.overwrite}},
                  {.trigger = flags.snapshot_every > 0 ? every(iterations(flags.snapshot_every)) : manual_schedule({})});
   trainer.extend(StopOnSignal{});
@@ -83,18 +92,17 @@ void train(const Flags& flags) {
   trainer.extend(ProgressBar{});
 
   trainer.start();
-  if (trainer.progress().iteration > 0)
-    std::cout << "resumed at iteration " << trainer.progress().iteration << std::endl;
+  if (trainer.progress().iteration > 0) console << "resumed at iteration " << trainer.progress().iteration << std::endl;
   trainer.run();
 
   if (trainer.stop_requested()) {
-    std::cout << "Stopped at iteration " << trainer.progress().iteration << ". Continue with --resume --out " << out
-              << '\n';
+    console << "Stopped at iteration " << trainer.progress().iteration << ". Continue with --resume --out " << out
+            << '\n';
   }
-  std::cout << "The report is " << report.string() << ". To look at it:\n"
-            << "  build/bin/spotter show " << report << '\n'
-            << "  build/bin/spotter html " << report << " -o report.html\n"
-            << "  python3 -c 'import xarray; print(xarray.open_datatree(" << report << "))'\n";
+  console << "The report is " << report.string() << ". To look at it:\n"
+          << "  build/bin/spotter show " << report << '\n'
+          << "  build/bin/spotter html " << report << " -o report.html\n"
+          << "  python3 -c 'import xarray; print(xarray.open_datatree(" << report << "))'\n";
 }
 
 }  // namespace
@@ -103,7 +111,7 @@ int main(int argc, char** argv) {
   Flags flags;
   return CommandLine{"Trains a small network on Fashion-MNIST while watching every parameter.", flags}
       .add("--epochs", flags.epochs, "Passes over the training data, unless --iterations is given")
-      .add("--batch-size", flags.batch_size, "Examples in a step")
+      .add("--batch-size", flags.batch_size, "Examples in a step, over all ranks")
       .add("--stats-every", flags.stats_every, "Steps between statistics; 0 is off", 0)
       .add("--data", flags.data, "The folder of the four IDX files")
       .add("--limit", flags.limit, "Use only the first N examples of each split")

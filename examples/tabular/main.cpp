@@ -63,7 +63,9 @@ void train(const Flags& flags) {
                   any_of({after(limit), stalled})};
   trainer.extend(Evaluator{nn::evaluation(model, held_out.batches(256))},
                  {.trigger = any_of({every(epochs(1)), at_end()})});
-  trainer.extend(ParameterStatistics{});
+  trainer.extend(ParameterStatistics{{.update = true}});
+  trainer.extend(ActivationStatistics{});
+  trainer.extend(HealthCheck{});
 
   // This saves the model whenever its loss is the lowest so far, so the newest file is the best.
   const std::filesystem::path out = flags.output_folder();

@@ -4,6 +4,7 @@
 #include <spotter/training/summary.hpp>
 #include <utility>
 
+#include "runtime/collectives.hpp"
 #include "support/text.hpp"
 
 namespace spotter {
@@ -14,29 +15,43 @@ Evaluator::Evaluator(Evaluation evaluation, EvaluatorOptions options)
 }
 
 std::map<std::string, Value> Evaluator::evaluate() const {
+  Communicator alone;
+  return evaluate(alone);
+}
+
+std::map<std::string, Value> Evaluator::evaluate(Communicator& ranks) const {
+  // No report takes this as a key.
+  const std::string all_examples = "/";
   std::map<std::string, Summary> summaries;
-  std::int64_t total = 0;
-  evaluation_([&](std::int64_t examples, const std::vector<std::pair<std::string, Value>>& metrics) {
+  WeightedSums sums;
+  const auto take = [&](std::int64_t examples, const Metrics& metrics) {
     if (examples < 0) throw ArgumentError{fmt::format("Evaluator: a batch claims to have {} examples.", examples)};
     // The means of an empty batch are NaN, which a weight of zero would not cancel.
     if (examples == 0) return;
-    total += examples;
+    sums[all_examples].weight += static_cast<double>(examples);
     for (const auto& [key, value] : metrics) {
       if (value.size() != 1) {
         throw ArgumentError{fmt::format("Evaluator: the metric {} has shape {}. Give its mean over the batch.",
                                         in_quotes(key), to_string(value.shape()))};
       }
       summaries[key].add(value, static_cast<double>(examples));
+      sums[key].weight += static_cast<double>(examples);
     }
-  });
-  if (total == 0) {
+  };
+  evaluation_({take, ranks.part()});
+  if (ranks.size() > 1) {
+    for (const auto& [key, summary] : summaries) sums[key].sum = summary.sum().item();
+    pool(ranks, sums);
+  }
+  if (sums.erase(all_examples) == 0) {
     throw ArgumentError{
         "Evaluator: the evaluation had no examples. Check that its data is not empty, and that each pass starts "
         "from the beginning."};
   }
 
   std::map<std::string, Value> means;
-  for (const auto& [key, summary] : summaries) means.emplace(key, summary.mean());
+  for (const auto& [key, all] : sums)
+    means.emplace(key, ranks.size() > 1 ? all.sum / all.weight : summaries[key].mean());
   return means;
 }
 
@@ -45,9 +60,9 @@ ExtensionOptions Evaluator::defaults() const {
 }
 
 void Evaluator::run(Context& context) {
-  if (options_.timed && !std::exchange(warm_, true)) static_cast<void>(evaluate());
+  if (options_.timed && !std::exchange(warm_, true)) static_cast<void>(evaluate(context.communicator()));
   const std::optional<Stopwatch> watch = options_.timed ? std::optional{Stopwatch{context.stream()}} : std::nullopt;
-  for (auto& [key, mean] : evaluate()) context.report(key, std::move(mean));
+  for (auto& [key, mean] : evaluate(context.communicator())) context.report(key, std::move(mean));
   if (watch) context.report("inference_time", watch->seconds());
 }
 

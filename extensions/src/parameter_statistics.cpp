@@ -7,6 +7,7 @@
 #include <spotter/statistics/engine.hpp>
 #include <utility>
 
+#include "statistics_table.hpp"
 #include "support/patterns.hpp"
 #include "support/text.hpp"
 
@@ -14,95 +15,58 @@ namespace spotter {
 namespace {
 
 using Parameters = std::vector<Parameter>;
-using Cells = std::vector<std::pair<const std::string*, Value>>;
 
-/// The "parameter" axis of a table. It is the same object for as long as the names stay, which spares a reporter
-/// from comparing them in each row.
-class Names {
- public:
-  /// Whether the names differ from the last ones.
-  bool set(const Parameters& parameters) {
-    const auto same = [](const Parameter& parameter, const std::string& label) { return parameter.name == label; };
-    if (axis_ && std::equal(parameters.begin(), parameters.end(), axis_->labels.begin(), axis_->labels.end(), same)) {
-      return false;
-    }
-    Axis axis{.name = "parameter"};
-    for (const Parameter& parameter : parameters) axis.labels.push_back(parameter.name);
-    axis_ = std::make_shared<const Axis>(std::move(axis));
-    return true;
-  }
-
-  [[nodiscard]] const std::shared_ptr<const Axis>& axis() const { return axis_; }
-
- private:
-  std::shared_ptr<const Axis> axis_;
-};
-
-/// The statistics of one kind of tensor (data, grad or update) and the keys that they go under.
+/// The statistics of one kind of tensor: data, grad or update.
 class Group {
  public:
   Group(const std::string& name, const ParameterStatisticsOptions& options, StatisticsEngine& engine)
       : engine_{&engine},
-        options_{options.statistics, options.percentiles, options.interpolation, options.bins},
-        total_l2_key_{name + "/total_l2"} {
-    for (const Statistic statistic : options.statistics) {
-      if (statistic != Statistic::size) built_in_.emplace_back(name + "/" + std::string{name_of(statistic)}, statistic);
-    }
-    for (const CustomStatistic& custom : options.custom) custom_.emplace_back(name + "/" + custom.name(), &custom);
-  }
+        custom_{&options.custom},
+        columns_{name,
+                 {options.statistics, options.percentiles, options.interpolation, options.bins},
+                 options.low_precision} {}
 
-  [[nodiscard]] const StatisticsOptions& options() const { return options_; }
-  void set_divisor(double divisor) { options_.divisor = divisor; }
+  void set_divisor(double divisor) { columns_.set_divisor(divisor); }
 
   /// Adds to `cells` the statistics of each tensor's `data`. With `whole`, the tensors are all that the model has of
   /// that attribute, so the work can be shared with other extensions.
   void sample(Context& context, const Parameters& tensors, std::optional<Attribute> whole, Cells& cells) {
     if (tensors.empty()) return;
     names_.set(tensors);
-    if (!built_in_.empty()) {
-      const Statistics results = whole ? context.statistics(*whole, options_) : compute(tensors);
-      add_built_in(results.with_axis(names_.axis()), cells);
+    const StatisticsOptions& options = columns_.options();
+    if (!options.statistics.empty()) {
+      const Statistics results = whole ? context.statistics(*whole, options) : compute(context, tensors);
+      columns_.add(results.with_axis(names_.axis()), cells);
+      if (std::ranges::count(options.statistics, Statistic::l2) > 0)
+        cells.emplace_back(columns_.group() + "/total_l2", total_norm(results));
     }
-    for (const auto& [key, statistic] : custom_) cells.emplace_back(&key, gather(*statistic, tensors));
+    for (const CustomStatistic& statistic : *custom_) {
+      std::vector<Value> numbers;
+      numbers.reserve(tensors.size());
+      for (const Parameter& tensor : tensors) numbers.push_back(statistic(tensor.data, options.divisor));
+      cells.emplace_back(columns_.group() + '/' + statistic.name(), side_by_side(std::move(numbers), names_.axis()));
+    }
   }
 
  private:
-  Statistics compute(const Parameters& tensors) {
-    std::vector<TensorView> views;
+  Statistics compute(const Context& context, const Parameters& tensors) {
+    std::vector<RankTensor> views;
     views.reserve(tensors.size());
-    for (const Parameter& tensor : tensors) views.push_back(tensor.data);
-    return engine_->compute(views, options_);
+    for (const Parameter& tensor : tensors) views.push_back({tensor.data, tensor.sharded});
+    return engine_->compute(context.communicator(), views, columns_.options());
   }
 
-  void add_built_in(const Statistics& results, Cells& cells) const {
-    const auto norm_of_norms = [](auto sources, auto total) {
+  static Value total_norm(const Statistics& results) {
+    return Value::derive({results[Statistic::l2]}, {}, DType::float64, [](auto sources, auto total) {
       total[0] = 0;
       for (const double norm : sources[0]) total[0] = std::hypot(total[0], norm);
-    };
-    for (const auto& [key, statistic] : built_in_) {
-      cells.emplace_back(&key, results[statistic]);
-      if (statistic != Statistic::l2) continue;
-      cells.emplace_back(&total_l2_key_, Value::derive({cells.back().second}, {}, DType::float64, norm_of_norms));
-    }
-  }
-
-  [[nodiscard]] Value gather(const CustomStatistic& statistic, const Parameters& tensors) const {
-    std::vector<Value> numbers;
-    numbers.reserve(tensors.size());
-    for (const Parameter& tensor : tensors) numbers.push_back(statistic(tensor.data, options_.divisor));
-    const auto side_by_side = [](auto sources, auto row) {
-      for (std::size_t i = 0; i < row.size(); ++i) row[i] = sources[i][0];
-    };
-    return Value::derive(std::move(numbers), {std::ssize(tensors)}, DType::float64, side_by_side)
-        .with_axes({names_.axis()});
+    });
   }
 
   StatisticsEngine* engine_;
-  StatisticsOptions options_;
-  std::vector<std::pair<std::string, Statistic>> built_in_;
-  std::vector<std::pair<std::string, const CustomStatistic*>> custom_;
-  std::string total_l2_key_;
-  Names names_;
+  const std::vector<CustomStatistic>* custom_;
+  Columns columns_;
+  NameAxis names_{"parameter"};
 };
 
 void check_custom_names(const std::vector<CustomStatistic>& custom) {
@@ -130,8 +94,6 @@ class ParameterStatistics::Impl {
     }
     check_custom_names(options_.custom);
     set_loss_scale(options_.loss_scale);
-    // The engine refuses bad options now rather than at the first sample, which may be hours away.
-    if (!options_.statistics.empty()) static_cast<void>(engine_.compute({}, data_.options()));
   }
 
   void set_loss_scale(double scale) {
@@ -180,8 +142,9 @@ class ParameterStatistics::Impl {
     if (marked && options_.update) update_.sample(context, changes(parameters, early.data), std::nullopt, cells);
 
     // The sizes come first, because they name every parameter, in the model's order.
-    context.report("size", sizes(parameters), {.constant = true});
-    for (auto& [key, value] : cells) context.report(*key, std::move(value));
+    context.report("size", sizes(context, parameters), {.constant = true});
+    report_frozen(context, parameters);
+    for (auto& [key, value] : cells) context.report(key, std::move(value));
   }
 
   void serialize(const Serializer& fields) { fields("ever_marked", ever_marked_); }
@@ -214,7 +177,8 @@ class ParameterStatistics::Impl {
     Parameters gradients;
     gradients.reserve(parameters.size());
     for (const Parameter& parameter : parameters) {
-      if (parameter.grad) gradients.push_back({parameter.name, *parameter.grad});
+      if (parameter.grad)
+        gradients.push_back({.name = parameter.name, .data = *parameter.grad, .sharded = parameter.sharded});
     }
     grad_.sample(context, gradients, whole(Attribute::grad), cells);
   }
@@ -230,19 +194,33 @@ class ParameterStatistics::Impl {
       if (old.shape() != now.data.shape() || old.dtype() != now.data.dtype() || old.device() != now.data.device()) {
         continue;
       }
-      changes.push_back({now.name, difference(now.data, old)});
+      changes.push_back({.name = now.name, .data = difference(now.data, old), .sharded = now.sharded});
     }
     return changes;
   }
 
-  const Value& sizes(const Parameters& parameters) {
-    const auto same = [](const Parameter& parameter, std::int64_t size) { return parameter.data.size() == size; };
-    if (names_.set(parameters) || !std::equal(parameters.begin(), parameters.end(), sizes_.begin(), same)) {
-      sizes_.clear();
-      for (const Parameter& parameter : parameters) sizes_.push_back(parameter.data.size());
+  const Value& sizes(const Context& context, const Parameters& parameters) {
+    const bool pooled = std::ranges::any_of(parameters, &Parameter::sharded);
+    std::vector<std::int64_t> sizes;
+    sizes.reserve(parameters.size());
+    for (const Parameter& parameter : parameters) {
+      sizes.push_back(!pooled || parameter.sharded || context.communicator().rank() == 0 ? parameter.data.size() : 0);
+    }
+    if (pooled) context.communicator().all_reduce(TensorView{sizes}, Reduction::sum);
+    if (names_.set(parameters) || sizes != sizes_) {
+      sizes_ = std::move(sizes);
       sizes_value_ = Value{TensorView{sizes_}}.with_axes({names_.axis()});
     }
     return sizes_value_;
+  }
+
+  /// After sizes(). HealthCheck expects no change of these.
+  void report_frozen(Context& context, const Parameters& parameters) const {
+    if (std::ranges::all_of(parameters, &Parameter::trained)) return;
+    std::vector<std::int64_t> frozen;
+    frozen.reserve(parameters.size());
+    for (const Parameter& parameter : parameters) frozen.push_back(parameter.trained ? 0 : 1);
+    context.report("frozen", Value{TensorView{frozen}}.with_axes({names_.axis()}));
   }
 
   ParameterStatisticsOptions options_;
@@ -252,7 +230,7 @@ class ParameterStatistics::Impl {
   Group update_;
   Early early_;
   bool ever_marked_ = false;
-  Names names_;
+  NameAxis names_{"parameter"};
   std::vector<std::int64_t> sizes_;
   Value sizes_value_;
 };

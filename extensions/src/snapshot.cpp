@@ -155,7 +155,7 @@ Snapshot::Snapshot(Snapshot&&) noexcept = default;
 Snapshot::~Snapshot() = default;
 
 ExtensionOptions Snapshot::defaults() const {
-  return {.trigger = every(epochs(1)), .name = impl_->options.prefix, .priority = -100};
+  return {.trigger = every(epochs(1)), .name = impl_->options.prefix, .priority = -100, .first_rank_only = true};
 }
 
 void Snapshot::prepare(Context& context) {

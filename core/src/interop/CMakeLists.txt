@@ -1,1 +1,2 @@
 target_sources(spotter PRIVATE buffers.cpp)
+add_subdirectory(distributed)

@@ -79,7 +79,8 @@ std::optional<Batch> Iterator::next(Part part) {
   if (count <= 0) return std::nullopt;
   const Stream& stream = dataset_.x().stream();
   const Tensor rows = Tensor::empty({part.end(count) - part.begin(count)}, DType::int64, stream);
-  run_each(ChooseExamples{rows.data<std::int64_t>(), examples_ + part.begin(count), dataset_.size(), options_.shuffle, options_.seed},
+  run_each(ChooseExamples{rows.data<std::int64_t>(), examples_ + part.begin(count), dataset_.size(), options_.shuffle,
+                          options_.seed},
            rows.size(), stream);
 
   Batch batch{take(dataset_.x(), rows, DType::float32,

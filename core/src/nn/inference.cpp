@@ -38,9 +38,9 @@ class Pass {
 Evaluation evaluation(Sequential model, const Iterator& batches, LossFunction loss) {
   if (!loss) throw ArgumentError{"evaluation: the loss function is empty."};
   return [pass = Pass{std::move(model), batches}, loss = std::move(loss)](const BatchSink& sink) {
-    pass.each([&](const Sequential& network, const Batch& batch) {
-      sink(batch.size(), loss(network.predict(batch.x), batch.t).metrics);
-    }, sink.part());
+    pass.each([&](const Sequential& network,
+                  const Batch& batch) { sink(batch.size(), loss(network.predict(batch.x), batch.t).metrics); },
+              sink.part());
   };
 }
 

@@ -11,8 +11,7 @@ std::uint64_t Random::next_key() {
 
 Tensor Random::normal(const Shape& shape, const Stream& stream, double deviation) {
   Tensor values = Tensor::empty(shape, DType::float32, stream);
-  run_each(DrawNormal{values.data<float>(), next_key(), deviation}, values.size(),
-           stream);
+  run_each(DrawNormal{values.data<float>(), next_key(), deviation}, values.size(), stream);
   return values;
 }
 

@@ -5,15 +5,18 @@
 //
 //     extern "C" SPOTTER_API nn::Backend* spotter_cuda_nn();
 
+#include <spotter/runtime/api.hpp>
+
 namespace spotter {
 
-/// Throws DeviceError with the reason if the module cannot be loaded.
-void* cuda_module_symbol(const char* name);
+/// From a module beside this library, which messages call `title`. Throws DeviceError with the reason if it cannot be
+/// loaded.
+SPOTTER_API void* module_symbol(const char* title, const char* file, const char* name);
 
 /// The back end that the module's function `name` returns. It lives as long as the process.
 template <class Backend>
 Backend& cuda_backend(const char* name) {
-  static Backend* const backend = reinterpret_cast<Backend* (*)()>(cuda_module_symbol(name))();
+  static Backend* const backend = reinterpret_cast<Backend* (*)()>(module_symbol("CUDA", "libspotter_cuda.so", name))();
   return *backend;
 }
 

@@ -27,7 +27,8 @@ struct Statistics::Contents {
 /// Records in host memory, in the order of their tensors, followed by the tensors' sizes. All start at zero.
 class Records {
  public:
-  Records(RecordLayout layout, std::size_t count) : layout_{layout}, count_{count}, numbers_(count * (layout.width() + 1)) {}
+  Records(RecordLayout layout, std::size_t count)
+      : layout_{layout}, count_{count}, numbers_(count * (layout.width() + 1)) {}
 
   [[nodiscard]] const RecordLayout& layout() const { return layout_; }
   [[nodiscard]] std::size_t count() const { return count_; }
@@ -35,7 +36,9 @@ class Records {
   double* operator[](std::size_t tensor) { return &numbers_[tensor * layout_.width()]; }
   RecordHead& head(std::size_t tensor) { return *reinterpret_cast<RecordHead*>((*this)[tensor]); }
   double& size_of(std::size_t tensor) { return numbers_[count_ * layout_.width() + tensor]; }
-  double finite(std::size_t tensor) { return size_of(tensor) - head(tensor).nans - head(tensor).posinfs - head(tensor).neginfs; }
+  double finite(std::size_t tensor) {
+    return size_of(tensor) - head(tensor).nans - head(tensor).posinfs - head(tensor).neginfs;
+  }
 
  private:
   RecordLayout layout_;

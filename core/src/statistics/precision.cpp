@@ -29,8 +29,9 @@ std::pair<int, int> range_of(DType narrow) {
 
 PrecisionRisk precision_risk(std::span<const double> exponents, DType narrow) {
   if (exponents.size() != exponent_classes) {
-    throw ArgumentError{fmt::format("precision_risk: there are {} counts, but Statistic::exponents has {} for a tensor.",
-                                    exponents.size(), exponent_classes)};
+    throw ArgumentError{
+        fmt::format("precision_risk: there are {} counts, but Statistic::exponents has {} for a tensor.",
+                    exponents.size(), exponent_classes)};
   }
   const auto [smallest, largest] = range_of(narrow);
   const auto count_below = [&](int end) {

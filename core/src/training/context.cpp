@@ -44,10 +44,11 @@ void Context::report(std::string_view key, Value value, ReportOptions options) {
 }
 
 void Context::report(const Finding& finding) {
-  run_->expect(run_->phase_ > detail::Run::Phase::between_steps && run_->phase_ < detail::Run::Phase::finalizing, "report",
-               "a finding belongs in a step, in on_stop or in on_error");
+  run_->expect(run_->phase_ > detail::Run::Phase::between_steps && run_->phase_ < detail::Run::Phase::finalizing,
+               "report", "a finding belongs in a step, in on_stop or in on_error");
   for (const std::string* text : {&finding.rule, &finding.tensor, &finding.evidence, &finding.advice}) {
-    if (!is_text(*text)) throw ArgumentError{fmt::format("Reporting a finding: {} holds a NUL or is not valid UTF-8.", in_quotes(*text))};
+    if (!is_text(*text))
+      throw ArgumentError{fmt::format("Reporting a finding: {} holds a NUL or is not valid UTF-8.", in_quotes(*text))};
   }
   Finding dated = finding;
   if (dated.found_at == 0) dated.found_at = progress().iteration;
@@ -126,7 +127,8 @@ bool Context::due() const {
 void Context::save_state(std::function<void(SavedState)> receiver) {
   run_->expect(run_->phase_ < detail::Run::Phase::finalizing, "save_state", "to save at the end, call it in on_stop");
   if (!receiver) throw ArgumentError{"save_state: the receiver is empty."};
-  if (run_->ranks_ && run_->caller_ != nullptr && run_->caller_->first_rank_only && std::ranges::any_of(parameters(), &Parameter::sharded)) {
+  if (run_->ranks_ && run_->caller_ != nullptr && run_->caller_->first_rank_only &&
+      std::ranges::any_of(parameters(), &Parameter::sharded)) {
     throw ArgumentError{
         "Saving the run: rank 0 has only its own piece of the sharded parameters. Give each rank's Snapshot its own "
         "prefix, and attach it with {.first_rank_only = false}."};

@@ -148,7 +148,8 @@ void ReporterThread::write(const std::vector<Item>& items) {
   for (const Item& item : items) {
     const Row* const row = std::get_if<Row>(&item);
     const std::lock_guard lock{calls_};
-    call_each([&](Reporter& reporter) { row != nullptr ? reporter.write(*row) : reporter.note(std::get<Finding>(item)); });
+    call_each(
+        [&](Reporter& reporter) { row != nullptr ? reporter.write(*row) : reporter.note(std::get<Finding>(item)); });
     poll_if_due();
   }
   const std::lock_guard lock{calls_};

@@ -218,7 +218,8 @@ void Run::complete_gradients() {
 
 void Run::run_before_update() {
   complete_gradients();
-  if (ranks_) average_gradients(*ranks_, model_->parameters(), own_examples_, row_.progress.examples - row_.previous.examples);
+  if (ranks_)
+    average_gradients(*ranks_, model_->parameters(), own_examples_, row_.progress.examples - row_.previous.examples);
   enter(Phase::before_update);
   call_each([this](Attached& attached) { attached.extension->before_update(context_); });
   if (ranks_) update_skipped_ = on_any_rank(update_skipped_);

@@ -116,7 +116,8 @@ void Run::pool_metrics() {
   pool(*ranks_, sums);
   for (const auto& [key, values] : sums) {
     if (key.ends_with('/')) continue;
-    keys_.set(row_.observation, {}, key, values.sum / values.weight, {.weight = sums.at(key + '/').sum / values.weight});
+    keys_.set(row_.observation, {}, key, values.sum / values.weight,
+              {.weight = sums.at(key + '/').sum / values.weight});
   }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <spotter/reporters/flight_recorder.hpp>
 #include <spotter/reporters/hdf5_reporter.hpp>
 #include <spotter/reporters/images.hpp>
 #include <spotter/reporters/log_report.hpp>

@@ -7,7 +7,7 @@ namespace {
 
 hdf5::Handle create(const hdf5::Handle& file, const Change& change, const NewDataset& form) {
   hdf5::DatasetOptions options{.chunk = form.chunk, .compress = form.compress};
-  if (form.role == NewDataset::Role::column) {
+  if (form.role == NewDataset::Role::column && form.dtype) {
     options.fill =
         form.dtype == DType::int64 ? static_cast<const void*>(&report_format::absent_count) : &report_format::absent;
   }

@@ -5,6 +5,7 @@
 #include <spotter/runtime/version.hpp>
 
 #include "format.hpp"
+#include "hdf5/findings.hpp"
 #include "hdf5/tables.hpp"
 #include "hdf5/two_copies.hpp"
 #include "output.hpp"
@@ -43,7 +44,8 @@ struct Hdf5Reporter::Impl {
     if (continues) {
       const reader::PublishedReport earlier = reader::open_published(path);
       try {
-        if (!tables.continue_from(reader::read_catalogue(earlier.file), run.start.iteration)) return true;
+        const bool cuts_rows = tables.continue_from(reader::read_catalogue(earlier.file), run.start.iteration);
+        if (!findings.continue_from(earlier.file, run.start.iteration) && !cuts_rows) return true;
       } catch (const Error& error) {
         throw reader::damaged(path, error.what());
       }
@@ -61,6 +63,7 @@ struct Hdf5Reporter::Impl {
 
   void commit() {
     tables.drain_into(batch);
+    findings.drain_into(batch);
     if (batch.empty()) return;
     const Clock::time_point start = Clock::now();
     copies->commit(batch);
@@ -76,6 +79,7 @@ struct Hdf5Reporter::Impl {
 
   void release() {
     tables = {};
+    findings = {};
     batch = {};
     copies.reset();
     lock.reset();
@@ -96,6 +100,7 @@ struct Hdf5Reporter::Impl {
   std::optional<WriterLock> lock{};
   std::optional<report::TwoCopies> copies{};
   report::Tables tables{};
+  report::Findings findings{};
   /// What the report does not hold yet. It is not empty between commits unless one failed.
   report::Batch batch{};
   Clock::time_point last_commit{};
@@ -138,6 +143,7 @@ void Hdf5Reporter::write(const Row& row) {
   impl_->commit_if_due();
 }
 
+void Hdf5Reporter::note(const Finding& finding) { impl_->findings.add(finding); }
 void Hdf5Reporter::poll() { impl_->commit_if_due(); }
 
 void Hdf5Reporter::commit() { impl_->commit(); }

@@ -2,6 +2,7 @@
 #include <spotter/reporters/report_reader.hpp>
 
 #include "format.hpp"
+#include "hdf5/findings.hpp"
 #include "reader/catalogue.hpp"
 #include "reader/published.hpp"
 #include "support/text.hpp"
@@ -13,6 +14,7 @@ struct ReportReader::Impl {
   reader::PublishedReport report;
   Attributes attributes{};
   reader::Catalogue catalogue{};
+  std::vector<Finding> findings{};
 };
 
 ReportReader::ReportReader(const std::filesystem::path& path)
@@ -23,6 +25,7 @@ ReportReader::ReportReader(const std::filesystem::path& path)
       if (auto value = hdf5::read_attribute(file, name)) impl_->attributes.emplace(name, std::move(*value));
     }
     impl_->catalogue = reader::read_catalogue(file);
+    impl_->findings = report::read_findings(file);
     std::erase_if(impl_->catalogue.columns, [](const ReportColumn& column) { return column.iterations.empty(); });
   } catch (const Error& error) {
     throw reader::damaged(path, error.what());
@@ -35,6 +38,7 @@ ReportReader::~ReportReader() = default;
 
 const ReportReader::Attributes& ReportReader::attributes() const { return impl_->attributes; }
 
+const std::vector<Finding>& ReportReader::findings() const { return impl_->findings; }
 const std::vector<ReportColumn>& ReportReader::columns() const { return impl_->catalogue.columns; }
 
 const ReportColumn* ReportReader::find(std::string_view key) const {

@@ -105,10 +105,12 @@ struct GradientLARS {
   double eps = 1e-9;
 };
 
-/// Skips the later hooks and the update if any gradient holds a NaN or an infinity. The device decides, so nothing waits.
+/// Skips the later hooks and the update if any gradient holds a NaN or an infinity. The device decides, so nothing
+/// waits.
 struct NonFiniteGuard {};
 
-using Hook = std::variant<WeightDecay, Lasso, GradientClipping, GradientHardClipping, GradientNoise, GradientLARS, NonFiniteGuard>;
+using Hook = std::variant<WeightDecay, Lasso, GradientClipping, GradientHardClipping, GradientNoise, GradientLARS,
+                          NonFiniteGuard>;
 
 /// A rule, the hooks that edit the gradients before it, and the state that it keeps for each weight by name.
 class SPOTTER_API Optimizer {

@@ -76,7 +76,8 @@ class CpuMemory final : public MemoryBackend {
         for (std::int64_t index = 0; index < size; ++index) out[index] = scaled<To>(in[index], factor);
         return;
       }
-      for (std::int64_t index = 0; index < size; ++index) out[to.offset(index)] = scaled<To>(in[from.offset(index)], factor);
+      for (std::int64_t index = 0; index < size; ++index)
+        out[to.offset(index)] = scaled<To>(in[from.offset(index)], factor);
     });
   }
 

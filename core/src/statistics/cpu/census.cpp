@@ -15,7 +15,8 @@ void count(const Census& shard, std::span<const Window> windows, cpu::Desk& desk
   const Bins bins{shard.min, shard.max, std::max(shard.bins, 1)};
   reader.sweep([&](std::span<const T> values, T*, cpu::Tally&, cpu::Desk&) -> std::size_t {
     double* next = counters;
-    for (const Window& window : windows) reader.run().count_digits(values, window, std::exchange(next, next + Window::counters));
+    for (const Window& window : windows)
+      reader.run().count_digits(values, window, std::exchange(next, next + Window::counters));
     if (shard.bins == 0) return 0;
     for (const T value : values) {
       if (std::isfinite(value)) ++next[bins.index(value)];
@@ -33,8 +34,10 @@ void take_cpu_census(const std::vector<Census>& shards, const std::vector<Window
   const auto desks = std::make_unique_for_overwrite<cpu::Desk[]>(workers);
   parallel_for(std::ssize(shards), workers, [&](std::int64_t index, int worker) {
     const Census& shard = shards[index];
-    (is_wide(shard.input.dtype) ? count<double> : count<float>)(
-        shard, std::span{windows}.subspan(shard.first_window, shard.window_count), desks[worker], counters + shard.first_counter);
+    (is_wide(shard.input.dtype) ? count<double>
+                                : count<float>)(shard,
+                                                std::span{windows}.subspan(shard.first_window, shard.window_count),
+                                                desks[worker], counters + shard.first_counter);
   });
 }
 

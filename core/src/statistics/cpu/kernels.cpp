@@ -14,7 +14,8 @@
 namespace spotter::cpu::HWY_NAMESPACE {
 
 template <class T>
-constexpr Kernels<T> table{decode_elements<T>, keep_finite<T>, survey<T>, classify<T>, split<T>, select<T>};
+constexpr Kernels<T> table{decode_elements<T>, keep_finite<T>, survey<T>,      classify<T>,
+                           split<T>,           select<T>,      count_digits<T>};
 
 const Kernels<float>* float_kernels() { return &table<float>; }
 const Kernels<double>* double_kernels() { return &table<double>; }

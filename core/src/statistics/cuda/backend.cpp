@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "runtime/cuda/calls.hpp"
-#include "statistics/cuda/work.hpp"
 #include "statistics/census.hpp"
+#include "statistics/cuda/work.hpp"
 
 namespace spotter::gpu_statistics {
 namespace {
@@ -152,7 +152,8 @@ class Backend final : public StatisticsBackend {
                    const EngineOptions&) override {
     std::vector<CensusTile> tiles;
     for (std::int64_t shard = 0; shard < std::ssize(shards); ++shard) {
-      for (std::int64_t start = 0; start < shards[shard].input.size; start += tile_size) tiles.push_back({shard, start});
+      for (std::int64_t start = 0; start < shards[shard].input.size; start += tile_size)
+        tiles.push_back({shard, start});
     }
     const Stream& stream = counters.stream();
     const std::array tables{copy_to(stream, shards), copy_to(stream, windows), copy_to(stream, tiles)};

@@ -44,13 +44,15 @@ __global__ void __launch_bounds__(block_threads)
     }
     if (shard.bins == 0) return;
     const Bins bins{shard.min, shard.max, shard.bins};
-    count_tile<T>(tile, shard.input.dtype, shard.bins, totals, [&](T value) { return is_finite(value) ? bins.index(value) : -1; });
+    count_tile<T>(tile, shard.input.dtype, shard.bins, totals,
+                  [&](T value) { return is_finite(value) ? bins.index(value) : -1; });
   });
 }
 
 }  // namespace
 
-void count_shards(const Census* shards, const Window* windows, std::span<const CensusTile> tiles, int bins, const TensorView& counters) {
+void count_shards(const Census* shards, const Window* windows, std::span<const CensusTile> tiles, int bins,
+                  const TensorView& counters) {
   const std::size_t shared_bytes = std::max(bins, int{Window::counters}) * sizeof(unsigned);
   launch(census_kernel, {static_cast<unsigned>(tiles.size()), block_threads, shared_bytes}, counters.stream(), shards,
          windows, tiles.data(), counters.data<double>());

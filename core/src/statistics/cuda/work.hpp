@@ -107,6 +107,7 @@ struct CensusTile {
 };
 
 /// The kernel of StatisticsBackend::take_census, with its tables in the device's memory.
-void count_shards(const Census* shards, const Window* windows, std::span<const CensusTile> tiles, int bins, const TensorView& counters);
+void count_shards(const Census* shards, const Window* windows, std::span<const CensusTile> tiles, int bins,
+                  const TensorView& counters);
 
 }  // namespace spotter::gpu_statistics

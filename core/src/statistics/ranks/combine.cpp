@@ -63,7 +63,8 @@ class Combination {
       RecordHead& head = whole_.head(tensor);
       std::fill(&head.min, whole_[tensor] + layout().exponents(), 0);
       if (!moments || own_.finite(tensor) == 0) continue;
-      head.sum = rescaled(shard, own_.head(tensor).shift) * own_.finite(tensor) + rescaled(shard, own_.head(tensor).sum);
+      head.sum =
+          rescaled(shard, own_.head(tensor).shift) * own_.finite(tensor) + rescaled(shard, own_.head(tensor).sum);
       head.magnitudes = rescaled(shard, own_.head(tensor).magnitudes);
     }
     all_reduce(ranks_, whole_.numbers(), Reduction::sum);
@@ -84,7 +85,8 @@ class Combination {
       const RecordHead& own = own_.head(sharded_[shard]);
       const double count = own_.finite(sharded_[shard]);
       if (count == 0) continue;
-      const double offset = rescaled(shard, own.shift) - whole_.head(sharded_[shard]).shift + rescaled(shard, own.sum) / count;
+      const double offset =
+          rescaled(shard, own.shift) - whole_.head(sharded_[shard]).shift + rescaled(shard, own.sum) / count;
       const double spread = own.min == own.max ? 0 : std::max(own.squares - own.sum * own.sum / count, 0.0);
       sums[2 * shard] = count * offset;
       sums[2 * shard + 1] = rescaled(shard, rescaled(shard, spread)) + count * offset * offset;
@@ -100,7 +102,9 @@ class Combination {
 
  private:
   [[nodiscard]] const RecordLayout& layout() const { return own_.layout(); }
-  [[nodiscard]] const double* bounds_of(std::size_t shard) const { return &bounds_[shard * 2 * (1 + layout().fractions)]; }
+  [[nodiscard]] const double* bounds_of(std::size_t shard) const {
+    return &bounds_[shard * 2 * (1 + layout().fractions)];
+  }
   [[nodiscard]] double scale_of(std::size_t shard) const {
     return Centre::scale_for(std::max(-bounds_of(shard)[0], bounds_of(shard)[1]));
   }
@@ -122,7 +126,8 @@ class Combination {
 std::vector<TensorView> share_of(Part part, const std::vector<RankTensor>& tensors) {
   std::vector<std::size_t> largest_first(tensors.size());
   std::iota(largest_first.begin(), largest_first.end(), 0);
-  std::ranges::stable_sort(largest_first, std::greater{}, [&](std::size_t tensor) { return tensors[tensor].values.size(); });
+  std::ranges::stable_sort(largest_first, std::greater{},
+                           [&](std::size_t tensor) { return tensors[tensor].values.size(); });
   std::vector<std::int64_t> loads(part.count);
   std::vector<TensorView> share(tensors.size());
   for (const std::size_t tensor : largest_first) {

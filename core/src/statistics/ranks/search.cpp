@@ -34,8 +34,11 @@ struct Wanted {
 class Shard {
  public:
   Shard(const TensorView& values, const Request& request, Records& whole, std::size_t tensor)
-      : values_{values}, wide_{is_wide(values.dtype())}, head_{whole.head(tensor)},
-        histogram_{whole[tensor] + whole.layout().histogram()}, bins_{request.bins} {
+      : values_{values},
+        wide_{is_wide(values.dtype())},
+        head_{whole.head(tensor)},
+        histogram_{whole[tensor] + whole.layout().histogram()},
+        bins_{request.bins} {
     double* pair = whole[tensor] + RecordLayout::order();
     for (const double fraction : request.fractions) {
       const Ranks ranks{fraction, static_cast<std::int64_t>(whole.finite(tensor))};
@@ -121,7 +124,8 @@ void search_shards(Communicator& ranks, const std::vector<RankTensor>& tensors, 
                    const EngineOptions& engine, Records& whole) {
   std::vector<Shard> shards;
   for (std::size_t tensor = 0; tensor < tensors.size(); ++tensor) {
-    if (tensors[tensor].sharded && whole.finite(tensor) > 0) shards.emplace_back(tensors[tensor].values, request, whole, tensor);
+    if (tensors[tensor].sharded && whole.finite(tensor) > 0)
+      shards.emplace_back(tensors[tensor].values, request, whole, tensor);
   }
   while (std::erase_if(shards, std::mem_fn(&Shard::done)), !shards.empty()) {
     std::vector<double> counters = count(shards, engine);

@@ -23,6 +23,9 @@ class SPOTTER_API Evaluator final : public Extension {
   /// batches give is averaged over those. Throws ArgumentError if the pass had no examples.
   [[nodiscard]] std::map<std::string, Value> evaluate() const;
 
+  /// The same, shared among a job's ranks. It is a collective call, and with more than one rank it blocks.
+  [[nodiscard]] std::map<std::string, Value> evaluate(Communicator& ranks) const;
+
   [[nodiscard]] ExtensionOptions defaults() const override;
   void run(Context& context) override;
 

@@ -59,6 +59,10 @@ struct ParameterStatisticsOptions {
 
   /// What the gradients are still multiplied by when they are sampled. Their statistics are divided by it.
   double loss_scale = 1;
+
+  /// For each of these types, also report every tensor's PrecisionRisk as stored, as "grad/float16/underflow" and so
+  /// on.
+  std::vector<DType> low_precision{};
 };
 
 /// Reports exact statistics of every parameter, as the tables "parameters/data/mean", "parameters/grad/l2" and so on.

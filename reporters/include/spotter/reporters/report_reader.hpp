@@ -6,6 +6,7 @@
 #include <memory>
 #include <span>
 #include <spotter/runtime/value.hpp>
+#include <spotter/training/finding.hpp>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -43,6 +44,9 @@ class SPOTTER_API ReportReader {
 
   /// The run's description: its device, its hyperparameters and the user's own.
   [[nodiscard]] const Attributes& attributes() const;
+
+  /// In the order in which they were found.
+  [[nodiscard]] const std::vector<Finding>& findings() const;
 
   /// Sorted by key.
   [[nodiscard]] const std::vector<ReportColumn>& columns() const;

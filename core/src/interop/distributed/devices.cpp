@@ -1,0 +1,42 @@
+// What a job needs of GPUs, with or without MPI.
+
+#include <spotter/distributed.hpp>
+
+#include "interop/distributed/nccl_module.hpp"
+#include "runtime/cuda_module.hpp"
+
+namespace spotter::distributed {
+namespace {
+
+bool is_usable(int index) {
+  try {
+    return !Device::cuda(index).is_cpu();
+  } catch (const DeviceError&) {
+    return false;
+  }
+}
+
+}  // namespace
+
+NcclModule& nccl_module() {
+  static NcclModule* const module =
+      reinterpret_cast<NcclModule* (*)()>(module_symbol("NCCL", "libspotter_nccl.so", "spotter_nccl"))();
+  return *module;
+}
+
+Device local_device(const Communicator& ranks, std::string_view choice) {
+  const int place = ranks.local_rank();
+  if (place == 0 || (choice != "auto" && choice != "cuda")) return Device::parse(choice);
+  // Trying a GPU takes memory on it, so the others are tried only if there are too few.
+  if (is_usable(place)) return Device::cuda(place);
+  int count = 0;
+  while (count < place && is_usable(count)) ++count;
+  return count > 0 ? Device::cuda(place % count) : Device::parse(choice);
+}
+
+std::shared_ptr<Communicator> from_nccl(void* nccl) {
+  if (nccl == nullptr) throw ArgumentError{"from_nccl: the communicator is null."};
+  return nccl_module().borrow(nccl);
+}
+
+}  // namespace spotter::distributed

@@ -1,0 +1,188 @@
+#include <fmt/format.h>
+
+#include <cstring>
+#include <spotter/distributed.hpp>
+#include <vector>
+
+#include "interop/distributed/launcher.hpp"
+#include "interop/distributed/nccl_module.hpp"
+#include "interop/distributed/watch.hpp"
+#include "runtime/backend.hpp"
+
+namespace spotter::distributed {
+namespace {
+
+/// Bounds the staging memory, and keeps counts within MPI's int.
+constexpr std::size_t piece_bytes = std::size_t{32} << 20;
+
+class MpiCommunicator final : public Communicator {
+ public:
+  MpiCommunicator(MPI_Comm comm, void* nccl) : watch_{std::make_unique<Watch>(comm)} {
+    check_mpi(MPI_Comm_dup(comm, &comm_));
+    MPI_Comm_set_errhandler(comm_, MPI_ERRORS_RETURN);
+    MPI_Comm_rank(comm_, &part_.index);
+    MPI_Comm_size(comm_, &part_.count);
+    MPI_Comm machine = MPI_COMM_NULL;
+    check_mpi(MPI_Comm_split_type(comm_, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &machine));
+    MPI_Comm_rank(machine, &local_rank_);
+    MPI_Comm_free(&machine);
+    if (nccl != nullptr) nccl_ = from_nccl(nccl);
+  }
+
+  MpiCommunicator(const MpiCommunicator&) = delete;
+  MpiCommunicator& operator=(const MpiCommunicator&) = delete;
+
+  ~MpiCommunicator() override {
+    int finalized = 0;
+    MPI_Finalized(&finalized);
+    if (finalized == 0 && !failed()) MPI_Comm_free(&comm_);
+    if (!failed()) return;
+    // A call that was given up cannot be cancelled, and MPI may still use its memory.
+    static_cast<void>(staging_.release());
+    static_cast<void>(watch_.release());
+  }
+
+  [[nodiscard]] int rank() const override { return part_.index; }
+  [[nodiscard]] int size() const override { return part_.count; }
+  [[nodiscard]] int local_rank() const override { return local_rank_; }
+  [[nodiscard]] bool failed() const { return watch_->failed(); }
+
+  void all_reduce(const TensorView& values, Reduction reduction) override {
+    check_operand(values, true);
+    if (Communicator* const direct = nccl_for(values)) return direct->all_reduce(values, reduction);
+    reduce_staged(values, reduction);
+  }
+
+  void broadcast(const TensorView& values) override {
+    check_operand(values, false);
+    if (Communicator* const direct = nccl_for(values)) return direct->broadcast(values);
+    broadcast_staged(values);
+  }
+
+  void abandon(std::string_view message) noexcept override { watch_->abandon(message); }
+  void leave() noexcept override { watch_->leave(); }
+
+ private:
+  void reduce_staged(const TensorView& values, Reduction reduction) {
+    MPI_Datatype type = values.dtype() == DType::float32   ? MPI_FLOAT
+                        : values.dtype() == DType::float64 ? MPI_DOUBLE
+                                                           : MPI_INT64_T;
+    staged(values, [&](const TensorView& piece, MPI_Request* request) {
+      return MPI_Iallreduce(MPI_IN_PLACE, staging_.get(), static_cast<int>(piece.size()), type,
+                            reduction == Reduction::sum ? MPI_SUM : MPI_MAX, comm_, request);
+    });
+  }
+
+  void broadcast_staged(const TensorView& values) {
+    staged(values, [&](const TensorView& piece, MPI_Request* request) {
+      return MPI_Ibcast(staging_.get(), static_cast<int>(piece.bytes()), MPI_BYTE, 0, comm_, request);
+    });
+  }
+
+  /// Runs a collective call on each piece of the tensor, in the staging memory. A GPU's go through pinned memory.
+  template <class Start>
+  void staged(const TensorView& values, Start start) {
+    watch_->expect_healthy();
+    const TensorView flat = values.reshape({values.size()});
+    const auto most = static_cast<std::int64_t>(piece_bytes / size_of(values.dtype()));
+    for (std::int64_t begin = 0; begin < flat.size(); begin += most) {
+      const TensorView piece = flat.rows(begin, std::min(begin + most, flat.size()));
+      const bool on_host = piece.device().is_cpu();
+      const std::unique_ptr<Download> download = on_host ? nullptr : gpu().download(piece);
+      std::memcpy(staging_.get(), on_host ? piece.data() : download->wait(), piece.bytes());
+      MPI_Request request = MPI_REQUEST_NULL;
+      check_mpi(start(piece, &request));
+      watch_->await(request);
+      if (on_host) {
+        std::memcpy(piece.data(), staging_.get(), piece.bytes());
+      } else {
+        gpu().upload(piece, staging_.get());
+      }
+    }
+  }
+
+  bool on_every_rank(bool own) {
+    std::int64_t lacking = own ? 0 : 1;
+    reduce_staged({&lacking, DType::int64, {}}, Reduction::max);
+    return lacking == 0;
+  }
+
+  /// Null if the tensor goes through the host.
+  Communicator* nccl_for(const TensorView& values) {
+    if (values.device().is_cpu()) return nullptr;
+    if (!nccl_) nccl_ = start_nccl(values.device());
+    // Nothing could end a GPU's wait for a rank that has failed, so each first makes sure that all have come this far.
+    if (*nccl_) on_every_rank(true);
+    return nccl_->get();
+  }
+
+  /// Null on every rank if NCCL is missing on one, or refuses, as it does when ranks share a GPU.
+  std::shared_ptr<Communicator> start_nccl(const Device& device) {
+    std::string reason = "it failed on another rank";
+    const auto all_can = [&](auto step) {
+      bool could = true;
+      try {
+        step();
+      } catch (const DeviceError& error) {
+        reason = error.what();
+        could = false;
+      }
+      return on_every_rank(could);
+    };
+    NcclModule::Id id{};
+    if (all_can([&] {
+          NcclModule& module = nccl_module();
+          if (rank() == 0) id = module.make_id();
+        })) {
+      broadcast_staged({id.data(), DType::uint8, {std::ssize(id)}});
+      std::shared_ptr<Communicator> joined;
+      if (all_can([&] { joined = nccl_module().join(id, part_, device); })) return joined;
+    }
+    if (rank() == 0)
+      fmt::print(stderr, "spotter: GPU tensors go through host memory and MPI, without NCCL: {}.\n", reason);
+    return nullptr;
+  }
+
+  std::unique_ptr<Watch> watch_;
+  MPI_Comm comm_ = MPI_COMM_NULL;
+  Part part_;
+  int local_rank_ = 0;
+  /// Only the pages that are used take memory.
+  std::unique_ptr<std::byte[]> staging_ = std::make_unique_for_overwrite<std::byte[]>(piece_bytes);
+  /// Absent until a GPU tensor has been given.
+  std::optional<std::shared_ptr<Communicator>> nccl_;
+};
+
+void end_mpi(int status, void* world) {
+  auto& ranks = *static_cast<MpiCommunicator*>(world);
+  int finalized = 0;
+  if (MPI_Finalized(&finalized); finalized != 0) return;
+  if (status != 0) ranks.abandon(fmt::format("it has exited with status {}.", status));
+  ranks.leave();
+  if (!ranks.failed()) MPI_Finalize();
+}
+
+std::shared_ptr<Communicator> join_world() {
+  int started = 0;
+  MPI_Initialized(&started);
+  if (started == 0 && !under_launcher()) return std::make_shared<Communicator>();
+  // Only the training thread calls MPI, but it need not be the first thread.
+  if (int provided = 0; started == 0) check_mpi(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided));
+  auto ranks = std::make_shared<MpiCommunicator>(MPI_COMM_WORLD, nullptr);
+  if (started == 0) on_exit(end_mpi, ranks.get());
+  return ranks;
+}
+
+}  // namespace
+
+std::shared_ptr<Communicator> world() {
+  // Never destroyed, since end_mpi() comes later.
+  static const auto* const ranks = new std::shared_ptr<Communicator>{join_world()};
+  return *ranks;
+}
+
+std::shared_ptr<Communicator> detail::from_mpi_handle(int handle, void* nccl) {
+  return std::make_shared<MpiCommunicator>(MPI_Comm_f2c(handle), nccl);
+}
+
+}  // namespace spotter::distributed

@@ -1,0 +1,17 @@
+// For a build without MPI, in which a program still runs as one rank.
+
+#include <spotter/distributed.hpp>
+
+#include "launcher.hpp"
+
+namespace spotter::distributed {
+
+std::shared_ptr<Communicator> detail::from_mpi_handle(int /*handle*/, void* /*nccl*/) {
+  throw Error{"Joining the other ranks: this build of Spotter has no MPI. Install Open MPI, and build it again."};
+}
+
+std::shared_ptr<Communicator> world() {
+  return under_launcher() ? detail::from_mpi_handle(0, nullptr) : std::make_shared<Communicator>();
+}
+
+}  // namespace spotter::distributed

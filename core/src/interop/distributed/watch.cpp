@@ -1,0 +1,119 @@
+#include "interop/distributed/watch.hpp"
+
+#include <fmt/format.h>
+
+#include <chrono>
+#include <thread>
+
+namespace spotter::distributed {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+/// After a failure, for the others to finish their step and close their files.
+constexpr std::chrono::seconds grace{30};
+
+bool is_done(MPI_Request& request) {
+  int done = 0;
+  check_mpi(MPI_Test(&request, &done, MPI_STATUS_IGNORE));
+  return done != 0;
+}
+
+}  // namespace
+
+void check_mpi(int status) {
+  if (status == MPI_SUCCESS) return;
+  std::string text(MPI_MAX_ERROR_STRING, ' ');
+  int length = 0;
+  MPI_Error_string(status, text.data(), &length);
+  throw Error{fmt::format("MPI failed ({}). Every rank must make the same collective calls.", text.substr(0, length))};
+}
+
+Watch::Watch(MPI_Comm comm) {
+  check_mpi(MPI_Comm_dup(comm, &notices_));
+  MPI_Comm_set_errhandler(notices_, MPI_ERRORS_RETURN);
+  MPI_Comm_rank(notices_, &part_.index);
+  MPI_Comm_size(notices_, &part_.count);
+}
+
+Watch::~Watch() {
+  int finalized = 0;
+  MPI_Finalized(&finalized);
+  if (finalized == 0 && !failed()) MPI_Comm_free(&notices_);
+}
+
+void Watch::expect_healthy() const {
+  if (failure_) throw RankError{*failure_};
+}
+
+void Watch::await(MPI_Request& request) {
+  while (!is_done(request)) {
+    read_notices();
+    if (!failure_ && first_to_leave_ && first_to_leave_->first <= calls_) {
+      fail_all(fmt::format("rank {}: it has ended, while the others still train. Every rank must take the same steps.",
+                           first_to_leave_->second));
+    }
+    expect_healthy();
+    std::this_thread::yield();
+  }
+  ++calls_;
+}
+
+void Watch::abandon(std::string_view message) noexcept {
+  try {
+    if (!failure_) fail_all(fmt::format("rank {}: {}", part_.index, message));
+  } catch (const Error&) {
+    // MPI itself is broken. The launcher ends the others when this rank exits.
+  }
+}
+
+void Watch::leave() noexcept try {
+  if (std::exchange(left_, true)) return;
+  // Rank 0 passes on what it hears, so the messages grow with the ranks and not with their square.
+  for (int rank = 0; !failure_ && rank < (part_.index == 0 ? part_.count : 1); ++rank) {
+    if (rank != part_.index) send(rank, farewell_tag, std::to_string(calls_));
+  }
+  MPI_Request all_left = MPI_REQUEST_NULL;
+  check_mpi(MPI_Ibarrier(notices_, &all_left));
+  Clock::time_point healthy = Clock::now();
+  for (; !is_done(all_left) && Clock::now() - healthy < grace; read_notices()) {
+    if (!failure_) healthy = Clock::now();
+    std::this_thread::sleep_for(std::chrono::milliseconds{1});
+  }
+  read_notices();
+} catch (const Error& error) {
+  failure_ = error.what();
+}
+
+void Watch::send(int rank, Tag tag, const std::string& text) {
+  if (sent_.empty() || sent_.back() != text) sent_.push_back(text);
+  MPI_Request request = MPI_REQUEST_NULL;
+  check_mpi(MPI_Isend(sent_.back().data(), static_cast<int>(text.size()), MPI_CHAR, rank, tag, notices_, &request));
+  MPI_Request_free(&request);
+}
+
+void Watch::fail_all(const std::string& message) {
+  failure_ = message;
+  for (int rank = 0; rank < part_.count; ++rank) {
+    if (rank != part_.index) send(rank, failure_tag, message);
+  }
+}
+
+void Watch::read_notices() {
+  int waiting = 0;
+  MPI_Status status;
+  while (check_mpi(MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, notices_, &waiting, &status)), waiting != 0) {
+    int length = 0;
+    MPI_Get_count(&status, MPI_CHAR, &length);
+    std::string text(length, ' ');
+    check_mpi(MPI_Recv(text.data(), length, MPI_CHAR, status.MPI_SOURCE, status.MPI_TAG, notices_, MPI_STATUS_IGNORE));
+    if (status.MPI_TAG == failure_tag) {
+      if (!failure_) failure_ = std::move(text);
+    } else if (const std::pair<std::int64_t, int> leaver{std::stoll(text), status.MPI_SOURCE};
+               !first_to_leave_ || leaver < *first_to_leave_) {
+      first_to_leave_ = leaver;
+    }
+  }
+}
+
+}  // namespace spotter::distributed

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <mpi.h>
+
+#include <list>
+#include <optional>
+#include <spotter/runtime/communicator.hpp>
+#include <string>
+
+namespace spotter::distributed {
+
+/// Throws Error for a failed MPI call.
+void check_mpi(int status);
+
+/// Keeps a rank from waiting for one that will never come. Beside the collective calls, ranks send each other notices:
+/// that one has failed, or that it has ended after so many calls.
+class Watch {
+ public:
+  /// A collective call.
+  explicit Watch(MPI_Comm comm);
+  Watch(const Watch&) = delete;
+  Watch& operator=(const Watch&) = delete;
+  ~Watch();
+
+  [[nodiscard]] bool failed() const { return failure_.has_value(); }
+
+  /// Throws RankError if any rank has failed.
+  void expect_healthy() const;
+
+  /// Waits for this rank's next collective call, or throws RankError. The call then stays pending for good.
+  void await(MPI_Request& request);
+
+  void abandon(std::string_view message) noexcept;
+
+  /// Says that this rank makes no more calls, and waits until all have said so. After a failure, that wait is limited.
+  void leave() noexcept;
+
+ private:
+  enum Tag : int { failure_tag, farewell_tag };
+
+  void send(int rank, Tag tag, const std::string& text);
+  void fail_all(const std::string& message);
+  void read_notices();
+
+  MPI_Comm notices_ = MPI_COMM_NULL;
+  Part part_;
+  /// The collective calls that this rank has completed.
+  std::int64_t calls_ = 0;
+  /// The fewest calls after which a rank has left, and that rank.
+  std::optional<std::pair<std::int64_t, int>> first_to_leave_;
+  std::optional<std::string> failure_;
+  /// The texts of notices that may still be on their way.
+  std::list<std::string> sent_;
+  bool left_ = false;
+};
+
+}  // namespace spotter::distributed

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <memory>
+#include <spotter/statistics/options.hpp>
+#include <spotter/training/extension.hpp>
+#include <string>
+#include <vector>
+
+namespace spotter {
+
+struct ActivationStatisticsOptions {
+  /// Which tensors of each layer to watch: its output, and the gradient that flows into that.
+  bool output = true;
+  bool grad = true;
+
+  /// As in ParameterStatisticsOptions, with the layers' names.
+  std::vector<Statistic> statistics = default_statistics();
+  std::vector<double> percentiles = StatisticsOptions{}.percentiles;
+  Interpolation interpolation = Interpolation::linear;
+  int bins = StatisticsOptions{}.bins;
+  std::vector<std::string> include{};
+  std::vector<std::string> exclude{};
+  std::vector<DType> low_precision{};
+};
+
+/// Reports exact statistics of a step's taps, as the tables "activations/output/mean", "activations/grad/l2" and so on.
+/// "output/dead" is the share of a ReLU's units that are zero for the whole batch, and "output/saturated" that of Tanh
+/// and Sigmoid outputs in the outer hundredth of their range on either side. Of two taps with one name the later
+/// counts. It does not wait for a GPU, and in a job of several ranks it sees the examples of rank 0.
+class SPOTTER_API ActivationStatistics final : public Extension {
+ public:
+  /// Throws ArgumentError for an option out of range.
+  explicit ActivationStatistics(ActivationStatisticsOptions options = {});
+  ActivationStatistics(ActivationStatistics&&) noexcept;
+  ~ActivationStatistics() override;
+
+  [[nodiscard]] ExtensionOptions defaults() const override;
+  void on_taps(Context& context, std::span<const Tap> taps) override;
+  void run(Context& context) override;
+
+ private:
+  struct Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace spotter

@@ -1,0 +1,114 @@
+#pragma once
+
+// Rules that tell from reported values what is wrong with a run. HealthCheck applies them as it trains, and
+// `spotter check` to a saved report.
+
+#include <functional>
+#include <limits>
+#include <map>
+#include <memory>
+#include <optional>
+#include <spotter/training/finding.hpp>
+#include <spotter/training/observation.hpp>
+#include <spotter/training/serializer.hpp>
+#include <string>
+#include <vector>
+
+namespace spotter {
+
+/// What was reported of one tensor in one step. What was not is NaN, so that every comparison with it is false.
+struct TensorHealth {
+  static constexpr double unknown = std::numeric_limits<double>::quiet_NaN();
+
+  std::string name{};
+  double mean = unknown, std = unknown, absmax = unknown, l2 = unknown;
+  /// The root of the mean square.
+  double rms = unknown;
+  double nans = unknown, posinfs = unknown, neginfs = unknown;
+  /// Shares, of a layer's output.
+  double dead = unknown, saturated = unknown;
+};
+
+/// One step, as rules see it.
+struct HealthSample {
+  std::int64_t iteration = 0;
+  /// Every single number, by its full key.
+  std::map<std::string, double, std::less<>> numbers{};
+  /// From ParameterStatistics, in the model's order. Frozen parameters are left out.
+  std::vector<TensorHealth> data{}, grad{}, update{};
+  /// From ActivationStatistics, in the order of the forward pass.
+  std::vector<TensorHealth> output{}, output_grad{};
+};
+
+/// Where a rule says what it makes of one sample.
+class SPOTTER_API Verdicts {
+ public:
+  virtual ~Verdicts() = default;
+
+  /// Says whether the tensor shows the fault now. `evidence` is called only if a finding is made.
+  virtual void judge(const std::string& tensor, bool faulty, const std::function<std::string()>& evidence) = 0;
+
+  /// Numbers that the rule keeps about a tensor, `count` of them and at first NaN. Snapshots save them.
+  virtual std::span<double> memory(const std::string& tensor, std::size_t count) = 0;
+};
+
+struct HealthRule {
+  std::string name{};
+  /// What to try, as a sentence.
+  std::string advice{};
+  std::function<void(const HealthSample& sample, Verdicts& verdicts)> apply{};
+  /// A fault must last for this many iterations, and unless that is 0, for three verdicts in a row.
+  std::int64_t patience = 0;
+};
+
+/// The numbers of the built-in rules. docs/health.md says how each is used.
+struct HealthThresholds {
+  std::int64_t patience = 50;
+  double vanishing_gradient = 1e-5;
+  double exploding_gradient = 1e3;
+  double gradient_spike = 20;
+  double large_update = 0.3;
+  double small_update = 1e-6;
+  double dead_units = 0.9;
+  double saturated_units = 0.8;
+  double loss_stalled = 0.02;
+  std::int64_t loss_stalled_after = 300;
+  double loss_diverging = 5;
+  double overfitting = 1.2;
+  std::string loss = "main/loss";
+  std::string validation_loss = "validation/loss";
+};
+
+struct DiagnosisOptions {
+  HealthThresholds thresholds{};
+  /// Shell patterns for findings to pass over, as "RULE" or "RULE:TENSOR".
+  std::vector<std::string> ignore{};
+  /// Applied after the built-in ones.
+  std::vector<HealthRule> rules{};
+};
+
+/// Applies the rules to one step after another, and gives each finding once.
+class SPOTTER_API Diagnosis {
+ public:
+  /// Throws ArgumentError for a rule without a function or a name of its own.
+  explicit Diagnosis(DiagnosisOptions options = {});
+  Diagnosis(Diagnosis&&) noexcept;
+  ~Diagnosis();
+
+  /// The values that examine() reads.
+  [[nodiscard]] static bool reads(std::string_view key, const Shape& shape, const Axes& axes);
+
+  /// The findings that this step settles. Waits for the values.
+  [[nodiscard]] std::vector<Finding> examine(std::int64_t iteration, std::span<const Observation::Entry> values);
+
+  /// Whether `ignore` passes over it.
+  [[nodiscard]] bool ignores(const Finding& finding) const;
+
+  void serialize(Serializer& fields);
+
+ private:
+  struct Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace spotter

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <deque>
+#include <filesystem>
+#include <ostream>
+#include <spotter/extensions/diagnosis.hpp>
+#include <spotter/training/extension.hpp>
+
+namespace spotter {
+
+enum class OnFinding : std::uint8_t { warn, stop, snapshot_and_stop };
+
+struct HealthCheckOptions {
+  OnFinding action = OnFinding::warn;
+  /// Where `snapshot_and_stop` saves the run, as finding_iter_N.h5.
+  std::filesystem::path folder{};
+  DiagnosisOptions diagnosis{};
+  /// Where findings are printed; null is standard error. It must outlive the run.
+  std::ostream* out = nullptr;
+};
+
+/// Applies a Diagnosis to what each step reported, and prints and reports the findings. It reads no tensor itself: its
+/// rules see the losses, and the tables of whichever ParameterStatistics and ActivationStatistics are attached.
+///
+/// On a GPU it looks at a step once its values have arrived. To stop, it looks exactly 32 steps late instead, so that
+/// the end does not depend on timing.
+class SPOTTER_API HealthCheck final : public Extension {
+ public:
+  explicit HealthCheck(HealthCheckOptions options = {});
+
+  /// Those since the run started or resumed.
+  [[nodiscard]] const std::vector<Finding>& findings() const { return findings_; }
+
+  [[nodiscard]] ExtensionOptions defaults() const override;
+  void run(Context& context) override;
+  void before_save(Context& context) override;
+  void on_stop(Context& context) override;
+  void on_error(Context& context, std::exception_ptr error) override;
+  void serialize(Serializer& fields) override;
+
+ private:
+  struct Step {
+    std::int64_t iteration;
+    std::vector<Observation::Entry> values{};
+  };
+
+  void take(const Context& context);
+  void examine_oldest(Context& context);
+  void examine_all(Context& context);
+  void print(const std::vector<Finding>& findings) const;
+
+  HealthCheckOptions options_;
+  Diagnosis diagnosis_;
+  std::deque<Step> waiting_;
+  std::int64_t last_taken_ = -1;
+  std::vector<Finding> findings_;
+};
+
+}  // namespace spotter

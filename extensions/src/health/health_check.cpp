@@ -1,0 +1,93 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <iostream>
+#include <spotter/extensions/health_check.hpp>
+#include <spotter/extensions/snapshot_file.hpp>
+
+#include "support/text.hpp"
+
+namespace spotter {
+namespace {
+
+constexpr std::size_t lag_to_stop = 32;
+/// More than the reporters' queue holds, so that this is never what training waits for.
+constexpr std::size_t most_waiting = 1280;
+/// A wrong learning rate shows in every tensor at once. The report has them all.
+constexpr int most_printed_for_a_rule = 3;
+
+}  // namespace
+
+HealthCheck::HealthCheck(HealthCheckOptions options) : options_{std::move(options)}, diagnosis_{options_.diagnosis} {
+  if (options_.action == OnFinding::snapshot_and_stop && options_.folder.empty()) {
+    throw ArgumentError{"HealthCheck: snapshot_and_stop needs a folder."};
+  }
+}
+
+ExtensionOptions HealthCheck::defaults() const { return {.name = "health", .first_rank_only = true}; }
+
+void HealthCheck::take(const Context& context) {
+  const std::int64_t iteration = context.progress().iteration;
+  if (std::exchange(last_taken_, iteration) == iteration || iteration == 0) return;
+  Step& step = waiting_.emplace_back(Step{iteration});
+  for (const Observation::Entry& entry : context.observation()) {
+    if (Diagnosis::reads(entry.key, entry.value.shape(), entry.value.axes())) step.values.push_back(entry);
+  }
+}
+
+void HealthCheck::run(Context& context) {
+  take(context);
+  if (context.stream().device().is_cpu()) return examine_all(context);
+  const bool warns = options_.action == OnFinding::warn;
+  const auto has_arrived = [](const Observation::Entry& entry) { return entry.value.ready(); };
+  while (waiting_.size() > (warns ? most_waiting : lag_to_stop) ||
+         (warns && !waiting_.empty() && std::ranges::all_of(waiting_.front().values, has_arrived))) {
+    examine_oldest(context);
+  }
+}
+
+void HealthCheck::before_save(Context& context) { examine_all(context); }
+void HealthCheck::on_stop(Context& context) { examine_all(context); }
+
+void HealthCheck::on_error(Context& context, std::exception_ptr /*error*/) {
+  // The run is ending anyway, and its state may hold half a step.
+  options_.action = OnFinding::warn;
+  if (!context.observation().empty()) take(context);
+  examine_all(context);
+}
+
+void HealthCheck::serialize(Serializer& fields) { diagnosis_.serialize(fields); }
+
+void HealthCheck::examine_all(Context& context) {
+  while (!waiting_.empty()) examine_oldest(context);
+}
+
+void HealthCheck::examine_oldest(Context& context) {
+  const Step step = std::move(waiting_.front());
+  waiting_.pop_front();
+  const std::vector<Finding> found = diagnosis_.examine(step.iteration, step.values);
+  if (found.empty()) return;
+  print(found);
+  const bool are_first = findings_.empty();
+  for (const Finding& finding : found) context.report(findings_.emplace_back(finding));
+  if (options_.action == OnFinding::warn || !are_first) return;
+  context.request_stop();
+  if (options_.action != OnFinding::snapshot_and_stop) return;
+  context.save_state([path = options_.folder / fmt::format("finding_iter_{}.h5", context.progress().iteration)](
+                         const SavedState& state) { write_snapshot(path, state); });
+}
+
+void HealthCheck::print(const std::vector<Finding>& findings) const {
+  std::string text;
+  for (auto first = findings.begin(); first != findings.end();) {
+    const auto end =
+        std::find_if(first, findings.end(), [&](const Finding& other) { return other.rule != first->rule; });
+    const auto shown = first + std::min<std::ptrdiff_t>(end - first, most_printed_for_a_rule);
+    for (auto finding = first; finding != shown; ++finding) text += fmt::format("spotter: {}\n", to_string(*finding));
+    if (shown != end) text += fmt::format("spotter: {} in {} more.\n", printable(first->rule), end - shown);
+    first = end;
+  }
+  (options_.out != nullptr ? *options_.out : std::cerr) << text << std::flush;
+}
+
+}  // namespace spotter

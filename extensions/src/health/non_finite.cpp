@@ -1,0 +1,80 @@
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "health/rules.hpp"
+
+namespace spotter::health {
+namespace {
+
+struct Origin {
+  std::string tensor;
+  std::string evidence;
+};
+
+/// Keeps the first thing that it is shown which is not finite.
+class Search {
+ public:
+  void look_at(const TensorHealth& tensor, std::string_view what) {
+    if (first_ || !(tensor.nans > 0 || tensor.posinfs > 0 || tensor.neginfs > 0)) return;
+    first_ = {tensor.name,
+              fmt::format("Its {} has {} NaN and {} infinite values, and nothing that was watched had any before it.",
+                          what, tensor.nans, tensor.posinfs + tensor.neginfs)};
+  }
+
+  void look_at(const std::string& key, double number) {
+    if (first_ || std::isfinite(number)) return;
+    first_ = {key, fmt::format("It is {}, and nothing that was watched had a NaN or an infinity before it.",
+                               std::isnan(number) ? "NaN" : "infinite")};
+  }
+
+  [[nodiscard]] const std::optional<Origin>& first() const { return first_; }
+
+ private:
+  std::optional<Origin> first_;
+};
+
+bool belongs_to(const std::string& parameter, const std::string& layer) {
+  return parameter.starts_with(layer) && (parameter[layer.size()] == '/' || parameter[layer.size()] == '.');
+}
+
+/// In the order of computation: forwards, the loss, backwards, and the update.
+std::optional<Origin> origin_in(const HealthSample& sample, const std::string& loss) {
+  Search search;
+  for (const TensorHealth& output : sample.output) search.look_at(output, "output");
+  if (const auto found = sample.numbers.find(loss); found != sample.numbers.end()) search.look_at(loss, found->second);
+  for (auto layer = sample.output_grad.rbegin(); layer != sample.output_grad.rend(); ++layer) {
+    search.look_at(*layer, "output's gradient");
+    for (const TensorHealth& grad : sample.grad) {
+      if (belongs_to(grad.name, layer->name)) search.look_at(grad, "gradient");
+    }
+  }
+  for (auto grad = sample.grad.rbegin(); grad != sample.grad.rend(); ++grad) search.look_at(*grad, "gradient");
+  for (const TensorHealth& data : sample.data) search.look_at(data, "data");
+  return search.first();
+}
+
+}  // namespace
+
+bool is_broken(const HealthSample& sample, const HealthThresholds& limits) {
+  return origin_in(sample, limits.loss).has_value();
+}
+
+HealthRule non_finite_rule(const HealthThresholds& limits) {
+  return {
+      "non-finite",
+      "If that is an input, clean the data. Otherwise lower the learning rate, clip the gradients, or look there for a "
+      "logarithm, a root or a division.",
+      [loss = limits.loss](const HealthSample& sample, Verdicts& verdicts) {
+        // One NaN soon reaches everything, so only the first is news.
+        double& seen = verdicts.memory("", 1)[0];
+        const std::optional<Origin> origin = seen == 1 ? std::nullopt : origin_in(sample, loss);
+        if (!origin) return;
+        verdicts.judge(origin->tensor, true, [&] {
+          seen = 1;
+          return origin->evidence;
+        });
+      }};
+}
+
+}  // namespace spotter::health

@@ -1,0 +1,16 @@
+#pragma once
+
+// The built-in rules. Each function gives those about one thing.
+
+#include <spotter/extensions/diagnosis.hpp>
+
+namespace spotter::health {
+
+HealthRule non_finite_rule(const HealthThresholds& limits);
+std::vector<HealthRule> tensor_rules(const HealthThresholds& limits);
+std::vector<HealthRule> loss_rules(const HealthThresholds& limits);
+
+/// Whether anything that the rule "non-finite" looks at is not finite.
+bool is_broken(const HealthSample& sample, const HealthThresholds& limits);
+
+}  // namespace spotter::health

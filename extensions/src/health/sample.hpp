@@ -1,0 +1,10 @@
+#pragma once
+
+#include <spotter/extensions/diagnosis.hpp>
+
+namespace spotter::health {
+
+/// From values that Diagnosis::reads(). Blocks.
+HealthSample sample_of(std::int64_t iteration, std::span<const Observation::Entry> values);
+
+}  // namespace spotter::health

@@ -1,0 +1,31 @@
+#include <algorithm>
+#include <spotter/extensions/skip_non_finite.hpp>
+
+namespace spotter {
+
+ExtensionOptions SkipNonFinite::defaults() const { return {.name = "guard", .priority = priority::writer}; }
+
+void SkipNonFinite::before_update(Context& context) {
+  ever_marked_ = true;
+  const Statistics counts =
+      context.statistics(Attribute::grad, {Statistic::nans, Statistic::posinfs, Statistic::neginfs});
+  const auto is_finite = [](const TensorStatistics& tensor) {
+    return tensor.nans + tensor.posinfs + tensor.neginfs == 0;
+  };
+  if (std::ranges::all_of(counts.to_host(), is_finite)) return;
+  context.skip_update();
+  ++skipped_;
+}
+
+void SkipNonFinite::run(Context& context) {
+  if (!ever_marked_)
+    throw ArgumentError{"SkipNonFinite: the step must ask context.before_update() before it changes the weights."};
+  context.report("skipped", static_cast<double>(skipped_));
+}
+
+void SkipNonFinite::serialize(Serializer& fields) {
+  fields("skipped", skipped_);
+  fields("ever_marked", ever_marked_);
+}
+
+}  // namespace spotter
