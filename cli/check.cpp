@@ -72,7 +72,8 @@ std::vector<Finding> diagnose(const ReportReader& report, Diagnosis diagnosis) {
 }  // namespace
 
 bool check(const CheckFlags& flags) {
-  const std::vector<Finding> findings = diagnose(ReportReader{flags.report}, Diagnosis{{.ignore = flags.ignore}});
+  const DiagnosisOptions options{.ignore = flags.ignore};
+  const std::vector<Finding> findings = diagnose(ReportReader{flags.report}, Diagnosis{options});
   if (flags.json) {
     Json list = Json::array();
     for (const Finding& finding : findings) {

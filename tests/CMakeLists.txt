@@ -10,7 +10,7 @@ target_compile_options(test_support PUBLIC "$<$<COMPILE_LANGUAGE:CXX>:-O1>")
 
 # Builds the .cpp files of the current folder into test_NAME, and gives CTest each test case. Cases tagged [device]
 # run on the CPU and again as cuda/..., those tagged [cuda] only as cuda/..., and [golden] becomes a label.
-# Further arguments are libraries.
+# Further arguments are libraries. With `cpu_only` set, there are no cuda/... cases.
 function(spotter_tests name)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
   add_executable(test_${name} ${sources})
@@ -27,7 +27,7 @@ function(spotter_tests name)
   if(NOT name MATCHES cuda)
     catch_discover_tests(test_${name} TEST_SPEC "~[cuda]~[golden]~[.]" TEST_PREFIX ${name}/)
   endif()
-  if(text MATCHES "\"\\[(device|cuda)\\]\"")
+  if(NOT cpu_only AND text MATCHES "\"\\[(device|cuda)\\]\"")
     catch_discover_tests(test_${name} TEST_SPEC "[device]~[golden],[cuda]" ${on_cuda})
   endif()
   if(text MATCHES "\\[golden\\]")

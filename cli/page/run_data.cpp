@@ -77,7 +77,7 @@ struct Envelope {
   std::vector<float> low, high;
 };
 
-/// The data, the gradients or the updates of one table of ParameterStatistics.
+/// The data, outputs, gradients or updates of one table of statistics.
 class Group {
  public:
   Group(const ReportReader& report, std::string prefix, const Axis& labels, std::size_t stretches)
@@ -86,7 +86,7 @@ class Group {
   [[nodiscard]] Json data() const {
     Json group = Json::object();
     if (const auto least = envelope("min")) group["min"] = packed(least->low);
-    for (const char* name : {"max", "l2", "zeros"}) {
+    for (const char* name : {"max", "l2", "zeros", "size"}) {
       if (const auto found = envelope(name)) group[name] = packed(found->high);
     }
     std::vector<float> broken(labels_.labels.size() * stretches_);
@@ -150,7 +150,7 @@ Json layers(const ReportReader& report, double bytes) {
   double rows = 0;
   for (const ReportColumn& column : report.columns()) {
     const std::string table = table_of(column);
-    for (const char* group : {"data", "grad", "update"}) {
+    for (const char* group : {"data", "output", "grad", "update"}) {
       if (column.constant || column.axes.empty() || column.axes[0]->labels.empty() ||
           !column.key.starts_with(fmt::format("{}/{}/", table, group)))
         continue;

@@ -99,7 +99,7 @@ function parametersOf(table) {
   const length = table.x.length;
   const all = table.parameters.map((name, index) => ({
     name,
-    size: table.sizes?.[index] ?? 1,
+    size: table.sizes?.[index],
     own: (text) => text && floats(text).subarray(index * length, (index + 1) * length),
   }));
   return all.filter(({ name }) => matches(name));
@@ -107,8 +107,11 @@ function parametersOf(table) {
 
 function heatCards(table, group, statistic, perElement, options) {
   if (!group?.[statistic]) return [];
-  const rows = parametersOf(table).map(({ name, size, own }) =>
-    ({ name, values: own(group[statistic]).map((value) => perElement(value, size)), broken: own(group.broken) }));
+  const rows = parametersOf(table).map(({ name, size, own }) => {
+    const sizes = own(group.size);
+    const values = own(group[statistic]).map((value, index) => perElement(value, sizes?.[index] ?? size ?? 1));
+    return { name, values, broken: own(group.broken) };
+  });
   return rows.length > 0 ? [element("div", { className: "card" }, heatMap(statistic, table.x, rows, options))] : [];
 }
 
@@ -137,7 +140,7 @@ function distributions(table, picker) {
       return element("div", {}, element("div", { className: "note" }, GROUPS[key]), chart);
     });
     const broken = groups.some((key) => own(table.groups[key].broken)?.some((count) => count > 0));
-    const note = broken ? element("span", { className: "note alarm" }, "NaN or Inf") : `${size.toLocaleString("en")} values`;
+    const note = broken ? element("span", { className: "note alarm" }, "NaN or Inf") : size && `${size.toLocaleString("en")} values`;
     return card(name, note, element("div", { className: "fans" }, ...fans));
   });
   const { lower = [], upper = [] } = table.groups[groups[0]] ?? {};

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 #include <cmath>
 #include <numeric>
 #include <spotter/extensions/activation_statistics.hpp>
@@ -62,8 +63,12 @@ class Group {
       axis.labels.push_back(tap->name);
     }
     columns_.set_divisor(taps.front()->options.scale);
-    columns_.add(engine.compute(tensors, columns_.options()).with_axis(std::make_shared<const Axis>(std::move(axis))),
-                 batches_.emplace_back());
+    const Statistics results =
+        engine.compute(tensors, columns_.options()).with_axis(std::make_shared<const Axis>(std::move(axis)));
+    columns_.add(results, batches_.emplace_back());
+    // Unlike a parameter's, it changes with the batch.
+    if (std::ranges::count(columns_.options().statistics, Statistic::size) > 0)
+      batches_.back().emplace_back(columns_.group() + "/size", results[Statistic::size]);
   }
 
   void report(Context& context, bool reversed) {

@@ -1,6 +1,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <utility>
 #include <cmath>
 #include <spotter/extensions/fail_on_non_number.hpp>
 

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <spotter/reporters/flight_recorder.hpp>
+#include <utility>
 #include <spotter/reporters/hdf5_reporter.hpp>
 
 namespace spotter {

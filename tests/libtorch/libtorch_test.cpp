@@ -118,6 +118,20 @@ TEST_CASE("a view of a loss does not keep its graph", "[device]") {
   CHECK(Value{view}.item() == 6);
 }
 
+TEST_CASE("one call taps an output and its gradient", "[device]") {
+  const torch::Tensor weight = torch::tensor({-1.0F, 2.0F}, place()).reshape({1, 2}).requires_grad_();
+  const auto step = [&](Context& context) {
+    (3 * libtorch::tap(context, "relu", weight.relu(), {.activation = Activation::relu})).sum().backward();
+  };
+  Trainer trainer{scripted(step), iterations(3)};
+  trainer.extend(ActivationStatistics{}, {.trigger = every(iterations(2))});
+  const Recorder& recorder = trainer.extend(Recorder{});
+  trainer.run();
+  CHECK(recorder.values("activations/output/dead") == Numbers{0.5});
+  CHECK(recorder.values("activations/output/max") == Numbers{2});
+  CHECK(recorder.values("activations/grad/mean") == Numbers{3});
+}
+
 TEST_CASE("a TorchScript module is watched and evaluated", "[device]") {
   torch::jit::Module script{"Scale"};
   script.register_attribute("training", c10::BoolType::get(), true);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <spotter/nn.hpp>
+#include <utility>
 
 #include "support/runs.hpp"
 

@@ -1,10 +1,11 @@
-"""What every Python test shares: a sample run, and the `cuda` marker."""
+"""What every Python test shares: sample runs and data, and the `cuda` marker."""
 
 import functools
+import gzip
 import os
 
 import pytest
-from helpers import attempt, run
+from helpers import DATA, attempt, run
 
 
 @pytest.fixture(scope="session")
@@ -14,6 +15,26 @@ def sample(tmp_path_factory):
     run("every_reporter", folder, 1700)
     run("every_reporter", folder, 3000)
     return folder
+
+
+@pytest.fixture(scope="session")
+def small_data(tmp_path_factory):
+    """The first 1,000 examples of each split, not gzipped, which load quickly."""
+    folder = tmp_path_factory.mktemp("data")
+    for path in DATA.glob("*.gz"):
+        header, each = (16, 784) if "images" in path.name else (8, 1)
+        with gzip.open(path) as file:
+            start = file.read(header + 1000 * each)
+        (folder / path.stem).write_bytes(start[:4] + (1000).to_bytes(4, "big") + start[8:])
+    return folder
+
+
+@pytest.fixture(scope="session")
+def default_run(tmp_path_factory):
+    """The folder of fashion_mnist with its defaults."""
+    place = tmp_path_factory.mktemp("default")
+    assert "result/run-1/report.h5" in run("fashion_mnist", "--device", "cpu", cwd=place)
+    return place / "result" / "run-1"
 
 
 @functools.cache

@@ -31,6 +31,11 @@ def refusal(program, *arguments, **options):
     return result.stderr
 
 
+def column(folder, key):
+    with h5py.File(folder / "report.h5") as report:
+        return report[key][...]
+
+
 def contents(file):
     """Every dataset of an open or named file but the clock times, bit for bit."""
     if not isinstance(file, h5py.File):

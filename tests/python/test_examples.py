@@ -8,15 +8,10 @@ from xml.etree import ElementTree
 import h5py
 import numpy as np
 import pytest
-from helpers import BIN, ROOT, contents, refusal, run
+from helpers import BIN, ROOT, column, contents, refusal, run
 from PIL import Image
 
 SMALL_GAN = ["--batch-size", 2, "--limit", 8]
-
-
-def column(folder, key):
-    with h5py.File(folder / "report.h5") as report:
-        return report[key][...]
 
 
 @pytest.fixture(scope="module")

@@ -16,18 +16,6 @@ from helpers import BIN, DATA, contents, refusal, run
 SMALL = ["--limit", "1000", "--device", "cpu"]
 
 
-@pytest.fixture(scope="module")
-def data(tmp_path_factory):
-    """The first 1,000 examples of each split, not gzipped, which load quickly."""
-    folder = tmp_path_factory.mktemp("data")
-    for path in DATA.glob("*.gz"):
-        header, each = (16, 784) if "images" in path.name else (8, 1)
-        with gzip.open(path) as file:
-            start = file.read(header + 1000 * each)
-        (folder / path.stem).write_bytes(start[:4] + (1000).to_bytes(4, "big") + start[8:])
-    return folder
-
-
 def losses(folder):
     with h5py.File(folder / "report.h5") as report:
         return report["main/loss"][:]
@@ -44,9 +32,8 @@ def wait_for(path):
         time.sleep(0.005)
 
 
-def test_the_defaults_reach_87_percent_and_the_report_has_named_axes(tmp_path):
-    assert "result/run-1/report.h5" in run("fashion_mnist", "--device", "cpu", cwd=tmp_path)
-    folder = tmp_path / "result" / "run-1"
+def test_the_defaults_reach_87_percent_and_the_report_has_named_axes(default_run):
+    folder = default_run
     tree = xarray.open_datatree(folder / "report.h5")
     assert tree.attrs["spotter_format"] == 1 and tree.attrs["device"] == "cpu"
     assert tree["validation/accuracy"][-1] >= 0.87
@@ -55,11 +42,11 @@ def test_the_defaults_reach_87_percent_and_the_report_has_named_axes(tmp_path):
     assert tree["parameters/size"].sel(parameter="l1/W") == 784 * 256
     with xarray.open_dataset(folder / "report.h5", group="parameters/data") as group:
         assert list(group.parameter.values) == [f"l{layer}/{name}" for layer in range(1, 5) for name in "Wb"]
-    assert "result/run-2/report.h5" in run("fashion_mnist", *SMALL, "--iterations", 1, cwd=tmp_path)
+    assert "result/run-2/report.h5" in run("fashion_mnist", *SMALL, "--iterations", 1, cwd=folder.parents[1])
 
 
-def test_the_reported_statistics_are_numpys_of_the_saved_weights(tmp_path, data):
-    run("fashion_mnist", *SMALL, "--data", data, "--iterations", 20, "--out", tmp_path)
+def test_the_reported_statistics_are_numpys_of_the_saved_weights(tmp_path, small_data):
+    run("fashion_mnist", *SMALL, "--data", small_data, "--iterations", 20, "--out", tmp_path)
     with h5py.File(tmp_path / "snapshot_iter_20_stop.h5") as snapshot, h5py.File(tmp_path / "report.h5") as report:
         table = report["parameters"]
         for index, name in enumerate(table["parameter"].asstr()):
@@ -69,8 +56,8 @@ def test_the_reported_statistics_are_numpys_of_the_saved_weights(tmp_path, data)
             assert table["data/std"][-1, index] == pytest.approx(weights.std(), rel=1e-12)
 
 
-def test_any_number_of_kills_changes_nothing(tmp_path, data):
-    flags = [*SMALL, "--data", data, "--iterations", 300, "--snapshot-every", 7, "--commit-interval", 0.02, "--resume"]
+def test_any_number_of_kills_changes_nothing(tmp_path, small_data):
+    flags = [*SMALL, "--data", small_data, "--iterations", 300, "--snapshot-every", 7, "--commit-interval", 0.02, "--resume"]
     run("fashion_mnist", *flags, "--out", tmp_path / "unbroken")
     delays = random.Random(1)
     for _ in range(12):
@@ -84,8 +71,8 @@ def test_any_number_of_kills_changes_nothing(tmp_path, data):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_saves_and_exits_cleanly(tmp_path, data, number):
-    flags = [*SMALL, "--data", data, "--out", tmp_path, "--resume"]
+def test_a_signal_saves_and_exits_cleanly(tmp_path, small_data, number):
+    flags = [*SMALL, "--data", small_data, "--out", tmp_path, "--resume"]
     with start(*flags, "--epochs", 1e6) as training:
         wait_for(tmp_path / "report.h5")
         training.send_signal(number)
@@ -95,8 +82,8 @@ def test_a_signal_saves_and_exits_cleanly(tmp_path, data, number):
     assert f"resumed at iteration {steps}\n" in run("fashion_mnist", *flags, "--iterations", steps + 1)
 
 
-def test_a_second_signal_exits_at_once(tmp_path, data):
-    with start(*SMALL, "--data", data, "--out", tmp_path, "--epochs", 1e6) as training:
+def test_a_second_signal_exits_at_once(tmp_path, small_data):
+    with start(*SMALL, "--data", small_data, "--out", tmp_path, "--epochs", 1e6) as training:
         wait_for(tmp_path / "report.h5")
         for number in [signal.SIGSTOP, signal.SIGINT, signal.SIGTERM, signal.SIGCONT]:
             training.send_signal(number)
@@ -104,8 +91,8 @@ def test_a_second_signal_exits_at_once(tmp_path, data):
     assert h5py.is_hdf5(tmp_path / "report.h5")
 
 
-def test_bad_data_and_bad_folders_give_one_clear_error(tmp_path, data):
-    copy = shutil.copytree(data, tmp_path / "data")
+def test_bad_data_and_bad_folders_give_one_clear_error(tmp_path, small_data):
+    copy = shutil.copytree(small_data, tmp_path / "data")
     labels = copy / "t10k-labels-idx1-ubyte"
     good = labels.read_bytes()
 
@@ -131,25 +118,25 @@ def test_bad_data_and_bad_folders_give_one_clear_error(tmp_path, data):
 
 
 @pytest.mark.parametrize("module", [None, b"not a library"])
-def test_without_a_usable_cuda_module_it_trains_on_the_cpu_and_says_why(tmp_path, data, module):
+def test_without_a_usable_cuda_module_it_trains_on_the_cpu_and_says_why(tmp_path, small_data, module):
     shutil.copytree(BIN.parent / "lib", tmp_path / "lib", symlinks=True, ignore=shutil.ignore_patterns("*cuda*"))
     (tmp_path / "bin").mkdir()
     program = shutil.copy(BIN / "fashion_mnist", tmp_path / "bin")
     if module:
         (tmp_path / "lib" / "libspotter_cuda.so").write_bytes(module)
     reason = "cannot be loaded" if module else "no CUDA module"
-    flags = ["--data", data, "--iterations", 1, "--out", tmp_path / "out"]
+    flags = ["--data", small_data, "--iterations", 1, "--out", tmp_path / "out"]
     assert reason in refusal(program, *flags, "--device", "cuda")
     first_line = run(program, *flags).splitlines()[0]
     assert "cpu" in first_line and reason in first_line
 
 
 @pytest.mark.cuda
-def test_a_gpu_follows_the_cpu(tmp_path, data):
+def test_a_gpu_follows_the_cpu(tmp_path, small_data):
     def follows(seed):
         for device in ["cpu", "cuda"]:
             flags = ["--device", device, "--seed", seed, "--out", tmp_path / f"{device}{seed}"]
-            run("fashion_mnist", "--data", data, "--iterations", 20, *flags)
+            run("fashion_mnist", "--data", small_data, "--iterations", 20, *flags)
         return np.abs(losses(tmp_path / f"cpu{seed}") - losses(tmp_path / f"cuda{seed}")).max() < 1e-3
 
     # Rounding can flip a ReLU.
@@ -157,6 +144,6 @@ def test_a_gpu_follows_the_cpu(tmp_path, data):
 
 
 @pytest.mark.cuda
-def test_a_gpu_that_is_too_small_gives_one_clear_error(tmp_path, data):
+def test_a_gpu_that_is_too_small_gives_one_clear_error(tmp_path, small_data):
     flags = ["--device", "cuda", "--batch-size", 500_000_000, "--out", tmp_path]
-    assert "cuda:0 is out of memory" in refusal("fashion_mnist", "--data", data, *flags)
+    assert "cuda:0 is out of memory" in refusal("fashion_mnist", "--data", small_data, *flags)

@@ -6,7 +6,7 @@
 
 #include <cmath>
 
-#include "statistics/reference.hpp"
+#include "statistics/reference/reference.hpp"
 #include "support/golden.hpp"
 
 using namespace spotter;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "statistics/reference.hpp"
+#include "statistics/reference/reference.hpp"
 #include "statistics/sampling.hpp"
 
 using namespace spotter;

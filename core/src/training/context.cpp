@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 #include <spotter/runtime/error.hpp>
 #include <spotter/training/context.hpp>
 

@@ -1,6 +1,7 @@
 #include "training/reporter_thread.hpp"
 
 #include <algorithm>
+#include <utility>
 #include <iterator>
 
 namespace spotter::detail {

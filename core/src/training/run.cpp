@@ -3,6 +3,7 @@
 #include "training/run.hpp"
 
 #include <algorithm>
+#include <utility>
 #include <spotter/runtime/error.hpp>
 
 #include "support/text.hpp"

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <utility>
 #include <sstream>
 
 #include "runtime/collectives.hpp"

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 #include <iostream>
 #include <spotter/extensions/health_check.hpp>
 #include <spotter/extensions/snapshot_file.hpp>

@@ -1,6 +1,7 @@
 #include "statistics/census.hpp"
 
 #include <memory>
+#include <utility>
 
 #include "statistics/bins.hpp"
 #include "statistics/cpu/reader.hpp"

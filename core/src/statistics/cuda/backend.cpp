@@ -1,6 +1,7 @@
 // Chooses each tensor's method, lays out the scratch memory, and queues the kernels.
 
 #include <algorithm>
+#include <utility>
 
 #include "runtime/cuda/calls.hpp"
 #include "statistics/census.hpp"

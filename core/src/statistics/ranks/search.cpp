@@ -1,6 +1,7 @@
 #include "statistics/ranks/search.hpp"
 
 #include <algorithm>
+#include <utility>
 #include <bit>
 
 #include "runtime/collectives.hpp"

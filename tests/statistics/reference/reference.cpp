@@ -1,8 +1,9 @@
-#include "statistics/reference.hpp"
+#include "statistics/reference/reference.hpp"
 
 #include <hwy/targets.h>
 
 #include <algorithm>
+#include <utility>
 #include <cmath>
 #include <cstring>
 #include <map>

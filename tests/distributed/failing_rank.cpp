@@ -1,0 +1,55 @@
+// failing_rank FOLDER FAULT RANK: a job in which one rank goes wrong at iteration 5.
+
+#include <csignal>
+#include <iostream>
+#include <spotter/distributed.hpp>
+#include <spotter/extensions.hpp>
+#include <spotter/reporters.hpp>
+#include <spotter/training.hpp>
+
+using namespace spotter;
+
+namespace {
+
+void run(const std::filesystem::path& folder, std::string_view fault, int culprit) {
+  const std::shared_ptr<Communicator> ranks = distributed::world();
+  const Tensor weight = Tensor::zeros({3});
+  ExtensionManager manager{{{"steady", Tensor::zeros({2})}, {"l1/W", weight, Tensor::zeros({3})}},
+                           {.length = iterations(10)}};
+  const auto is_due = [&](std::string_view place, std::int64_t iteration = 5) {
+    return place == fault && ranks->rank() == culprit && manager.progress().iteration == iteration;
+  };
+  const auto fail_in = [&](std::string_view place, std::int64_t iteration = 5) {
+    if (is_due(place, iteration)) throw std::runtime_error{"the planted fault"};
+  };
+  fail_in("start", 0);
+  manager.distribute(ranks);
+  manager.extend([&](Context&) { fail_in("extension"); }, {.priority = priority::writer});
+  manager.extend(ParameterStatistics{});
+  manager.extend(ReplicaCheck{}, {.trigger = every(iterations(1))});
+  manager.extend(StopOnSignal{});
+  manager.extend(Hdf5Reporter{folder / "report.h5", {.commit_interval = fault == "kill" ? 0.0 : 60.0}});
+  while (manager.running() && !is_due("leave")) {
+    fail_in("loop");
+    manager.step([&](Context& context) {
+      context.report("loss", 1);
+      fail_in("step");
+      if (is_due("kill")) std::raise(SIGKILL);
+      if (is_due("signal")) std::raise(SIGTERM);
+      if (context.before_update() && is_due("drift")) weight.data<float>()[1] = 1e-30F;
+    });
+  }
+  manager.finish();
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  if (argc != 4) return 2;
+  try {
+    run(argv[1], argv[2], std::stoi(argv[3]));
+  } catch (const std::exception& error) {
+    std::cerr << std::string{"error: "}.append(error.what()).append("\n");
+    return 1;
+  }
+}

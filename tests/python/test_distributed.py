@@ -1,0 +1,79 @@
+"""Jobs under a real mpirun."""
+
+import h5py
+import numpy as np
+import pytest
+from helpers import BIN, ROOT, attempt, column, contents, run
+
+LAUNCH = ROOT / "tests" / "distributed" / "launch"
+
+
+def job(ranks, *flags, device="cpu", **options):
+    return run(LAUNCH, ranks, BIN / "fashion_mnist", "--device", device, *flags, **options)
+
+
+@pytest.mark.parametrize("batch", [128, 127])
+def test_a_job_follows_the_losses_of_one_process(small_data, tmp_path, batch):
+    close = {2: 0, 4: 0}
+    for seed in range(5):
+        flags = ["--data", small_data, "--iterations", 20, "--batch-size", batch, "--seed", seed, "--overwrite"]
+        run("fashion_mnist", "--device", "cpu", *flags, "--out", tmp_path)
+        alone = column(tmp_path, "main/loss")
+        for ranks in close:
+            job(ranks, *flags, "--out", tmp_path)
+            close[ranks] += np.abs(column(tmp_path, "main/loss") - alone).max() < 1e-4
+    assert min(close.values()) >= 4, close
+
+
+@pytest.mark.parametrize("ranks", [2, 4])
+def test_a_job_reaches_the_accuracy_of_one_process(default_run, tmp_path, ranks):
+    assert job(ranks, "--out", tmp_path).count("The report is") == 1
+    assert column(tmp_path, "validation/accuracy")[-1] == pytest.approx(column(default_run, "validation/accuracy")[-1], abs=0.01)
+
+
+def test_a_resume_is_exact_and_may_change_the_ranks(small_data, tmp_path):
+    flags = ["--data", small_data, "--snapshot-every", 8, "--resume"]
+    job(2, *flags, "--iterations", 20, "--out", tmp_path / "whole")
+    for ranks in (2, 3):
+        job(2, *flags, "--iterations", 8, "--out", tmp_path / str(ranks))
+        assert "resumed at iteration 8" in job(ranks, *flags, "--iterations", 20, "--out", tmp_path / str(ranks))
+    assert contents(tmp_path / "2" / "report.h5") == contents(tmp_path / "whole" / "report.h5")
+    assert column(tmp_path / "3", "main/loss") == pytest.approx(column(tmp_path / "whole", "main/loss"), abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("fault", "rank", "message"),
+    [
+        ("step", 2, "rank 2: the planted fault"),
+        ("step", 0, "rank 0: the planted fault"),
+        ("extension", 1, "rank 1: the planted fault"),
+        ("loop", 1, "the planted fault"),
+        ("leave", 1, "rank 1: it has ended"),
+        ("drift", 2, '"l1/W" on rank 2'),
+    ],
+)
+def test_a_fault_on_one_rank_ends_the_job_and_keeps_the_rows(tmp_path, fault, rank, message):
+    result = attempt(LAUNCH, 3, BIN / "failing_rank", tmp_path, fault, rank)
+    assert result.returncode == 1 and message in result.stderr, result.stderr
+    assert list(column(tmp_path, "main/iteration"))[:5] == [1, 2, 3, 4, 5]
+
+
+def test_a_rank_that_fails_before_the_run_ends_the_job(tmp_path):
+    result = attempt(LAUNCH, 3, BIN / "failing_rank", tmp_path, "start", 1)
+    assert result.returncode == 1 and "the planted fault" in result.stderr
+
+
+def test_a_killed_rank_leaves_a_valid_report(tmp_path):
+    assert attempt(LAUNCH, 2, BIN / "failing_rank", tmp_path, "kill", 1).returncode != 0
+    with h5py.File(tmp_path / "report.h5") as report:
+        assert report.attrs["spotter_format"] == 1
+
+
+def test_a_signal_to_one_rank_stops_all_at_the_same_step(tmp_path):
+    run(LAUNCH, 3, BIN / "failing_rank", tmp_path, "signal", 2)
+    assert column(tmp_path, "main/iteration")[-1] == 5
+
+
+def test_a_report_that_cannot_be_written_ends_the_job(small_data):
+    result = attempt(LAUNCH, 2, BIN / "fashion_mnist", "--device", "cpu", "--data", small_data, "--out", "/proc/none")
+    assert result.returncode == 1 and "/proc/none" in result.stderr
