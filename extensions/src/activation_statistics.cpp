@@ -1,9 +1,9 @@
 #include <algorithm>
-#include <utility>
 #include <cmath>
 #include <numeric>
 #include <spotter/extensions/activation_statistics.hpp>
 #include <spotter/statistics/engine.hpp>
+#include <utility>
 
 #include "statistics_table.hpp"
 #include "support/patterns.hpp"

@@ -1,9 +1,9 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <utility>
 #include <cmath>
 #include <spotter/extensions/fail_on_non_number.hpp>
+#include <utility>
 
 #include "support/patterns.hpp"
 #include "support/text.hpp"

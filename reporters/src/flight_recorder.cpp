@@ -1,8 +1,8 @@
 #include <fmt/format.h>
 
 #include <spotter/reporters/flight_recorder.hpp>
-#include <utility>
 #include <spotter/reporters/hdf5_reporter.hpp>
+#include <utility>
 
 namespace spotter {
 

@@ -57,8 +57,8 @@ ncclResult_t ncclCommUserRank(ncclComm_t comm, int* rank) { return *rank = comm-
 ncclResult_t ncclCommCount(ncclComm_t comm, int* count) { return *count = comm->count, ncclSuccess; }
 ncclResult_t ncclCommCuDevice(ncclComm_t comm, int* device) { return *device = comm->device, ncclSuccess; }
 
-ncclResult_t ncclAllReduce(const void* source, void* target, std::size_t count, ncclDataType_t type, ncclRedOp_t reduction,
-                           ncclComm_t comm, cudaStream_t stream) {
+ncclResult_t ncclAllReduce(const void* source, void* target, std::size_t count, ncclDataType_t type,
+                           ncclRedOp_t reduction, ncclComm_t comm, cudaStream_t stream) {
   MPI_Datatype mpi_type = type == ncclFloat32 ? MPI_FLOAT : type == ncclFloat64 ? MPI_DOUBLE : MPI_INT64_T;
   return through_host(source, target, count * (type == ncclFloat32 ? 4 : 8), comm, stream, [&](void* host) {
     MPI_Allreduce(MPI_IN_PLACE, host, static_cast<int>(count), mpi_type, reduction == ncclSum ? MPI_SUM : MPI_MAX,

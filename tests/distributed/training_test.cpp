@@ -17,7 +17,9 @@ int last_rank() { return distributed::world()->size() - 1; }
 class Witness final : public Extension {
  public:
   explicit Witness(Recorder& recorder) : recorder_{&recorder} {}
-  void run(Context& context) override { recorder_->write({context.progress(), context.previous(), context.observation()}); }
+  void run(Context& context) override {
+    recorder_->write({context.progress(), context.previous(), context.observation()});
+  }
 
  private:
   Recorder* recorder_;

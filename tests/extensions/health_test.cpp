@@ -118,7 +118,8 @@ TEST_CASE("a NaN of the backward pass is traced to the last layer that has one",
 
 TEST_CASE("either guard keeps a NaN out of the weights", "[device]") {
   const bool on_device = GENERATE(true, false);
-  nn::Optimizer optimizer{nn::Adam{}, on_device ? std::vector<nn::Hook>{nn::NonFiniteGuard{}} : std::vector<nn::Hook>{}};
+  nn::Optimizer optimizer{nn::Adam{},
+                          on_device ? std::vector<nn::Hook>{nn::NonFiniteGuard{}} : std::vector<nn::Hook>{}};
   const auto updater = nn::classifier(small_model(), std::move(optimizer), tainted_batches());
   Trainer trainer{updater, iterations(4)};
   if (!on_device) trainer.extend(SkipNonFinite{});
@@ -193,7 +194,8 @@ TEST_CASE("a healthy step with every check on neither waits nor allocates", "[cu
   trainer.extend(ActivationStatistics{});
   trainer.extend(HealthCheck{});
   std::vector<std::pair<std::optional<std::int64_t>, std::optional<std::int64_t>>> counts;
-  trainer.extend([&](Context&) { counts.emplace_back(cuda_counter("main_thread_syncs"), cuda_counter("malloc_calls")); });
+  trainer.extend(
+      [&](Context&) { counts.emplace_back(cuda_counter("main_thread_syncs"), cuda_counter("malloc_calls")); });
   trainer.run();
   CHECK(counts.back() == counts[7]);
 }

@@ -18,7 +18,8 @@ TEST_CASE("precision risks equal a count against each type's published limits") 
     std::normal_distribution<double> exponent{3.0 * round - 35, 8};
     for (double& value : values) value = std::exp2(exponent(random));
     const std::vector<double> counts =
-        StatisticsEngine{}.compute({TensorView{values}}, {.statistics = {Statistic::exponents}})[Statistic::exponents]
+        StatisticsEngine{}
+            .compute({TensorView{values}}, {.statistics = {Statistic::exponents}})[Statistic::exponents]
             .to_host();
     const PrecisionRisk risk = precision_risk(counts, limits.dtype);
     const auto share_below = [&](double bound) {

@@ -1,7 +1,7 @@
 #include <algorithm>
-#include <utility>
 #include <spotter/runtime/error.hpp>
 #include <spotter/training/context.hpp>
+#include <utility>
 
 #include "support/text.hpp"
 #include "training/run.hpp"

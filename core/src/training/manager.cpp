@@ -1,9 +1,9 @@
 // The public faces of a run: ExtensionManager, and Trainer on top of it.
 
 #include <spotter/runtime/error.hpp>
-#include <utility>
 #include <spotter/training/trainer.hpp>
 #include <spotter/training/triggers.hpp>
+#include <utility>
 
 #include "support/text.hpp"
 #include "training/class_name.hpp"

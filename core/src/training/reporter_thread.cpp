@@ -1,8 +1,8 @@
 #include "training/reporter_thread.hpp"
 
 #include <algorithm>
-#include <utility>
 #include <iterator>
+#include <utility>
 
 namespace spotter::detail {
 namespace {

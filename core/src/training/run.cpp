@@ -3,8 +3,8 @@
 #include "training/run.hpp"
 
 #include <algorithm>
-#include <utility>
 #include <spotter/runtime/error.hpp>
+#include <utility>
 
 #include "support/text.hpp"
 #include "training/class_name.hpp"

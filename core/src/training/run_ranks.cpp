@@ -3,8 +3,8 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <utility>
 #include <sstream>
+#include <utility>
 
 #include "runtime/collectives.hpp"
 #include "support/text.hpp"

@@ -1,10 +1,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <utility>
 #include <iostream>
 #include <spotter/extensions/health_check.hpp>
 #include <spotter/extensions/snapshot_file.hpp>
+#include <utility>
 
 #include "support/text.hpp"
 

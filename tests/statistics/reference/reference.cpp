@@ -3,11 +3,11 @@
 #include <hwy/targets.h>
 
 #include <algorithm>
-#include <utility>
 #include <cmath>
 #include <cstring>
 #include <map>
 #include <numeric>
+#include <utility>
 
 namespace spotter::test {
 namespace {

@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include <chrono>
-#include <utility>
 #include <thread>
+#include <utility>
 
 namespace spotter::distributed {
 namespace {

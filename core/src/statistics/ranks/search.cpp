@@ -1,8 +1,8 @@
 #include "statistics/ranks/search.hpp"
 
 #include <algorithm>
-#include <utility>
 #include <bit>
+#include <utility>
 
 #include "runtime/collectives.hpp"
 #include "statistics/census.hpp"
