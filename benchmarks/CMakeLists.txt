@@ -12,6 +12,9 @@ spotter_benchmark(run run.cpp)
 # Its fdatasync() stands in for the C library's.
 set_target_properties(bench_run PROPERTIES ENABLE_EXPORTS ON)
 
+spotter_benchmark(ranks ranks.cpp)
+target_link_libraries(bench_ranks PRIVATE spotter::distributed)
+
 if(SPOTTER_HAS_CUDA)
   spotter_benchmark(gpu gpu.cu)
   add_dependencies(bench_gpu spotter_cuda)

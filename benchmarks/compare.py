@@ -2,8 +2,10 @@
 
 import argparse
 import csv
+import itertools
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -29,8 +31,8 @@ def output(*command: object) -> str:
 
 
 def table(heading: list[str], rows: Iterable[list[str]]) -> None:
-    for row in [heading, ["---"] * len(heading), *rows]:
-        print(f"| {' | '.join(row)} |")
+    for row in itertools.chain([heading, ["---"] * len(heading)], rows):
+        print(f"| {' | '.join(row)} |", flush=True)
     print(flush=True)
 
 
@@ -109,16 +111,16 @@ def gpu() -> None:
     table(["Time, and times Spotter's", *MODELS.values()], [*rows, *peer_rows(GPU_PEERS, ours)])
 
 
-def demo() -> None:
+def step_ms(launcher: list[object], *flags: object) -> float:
     steps = 1500
+    with tempfile.TemporaryDirectory() as out:
+        output(*launcher, BIN / "fashion_mnist", "--iterations", steps, *flags, "--out", out)
+        rows = output(BIN / "spotter", "export", f"{out}/report.h5", "--keys", "main/elapsed_time").splitlines()
+    return 1e3 * float(list(csv.DictReader(rows))[-1]["value"]) / steps
 
-    def step_ms(every: int) -> float:
-        with tempfile.TemporaryDirectory() as out:
-            output(BIN / "fashion_mnist", "--iterations", steps, "--stats-every", every, "--out", out)
-            rows = output(BIN / "spotter", "export", f"{out}/report.h5", "--keys", "main/elapsed_time").splitlines()
-        return 1e3 * float(list(csv.DictReader(rows))[-1]["value"]) / steps
 
-    rounds = [{every: step_ms(every) for every in (0, 10, 1)} for _ in range(7)]
+def demo() -> None:
+    rounds = [{every: step_ms([], "--stats-every", every) for every in (0, 10, 1)} for _ in range(7)]
     median = {every: statistics.median(one[every] for one in rounds) for every in rounds[0]}
     table(
         ["`fashion_mnist`", "A step, and times that without statistics"],
@@ -133,6 +135,15 @@ def libtorch() -> None:
         print(output(BIN / "bench_libtorch", folder))
 
 
+def ranks() -> None:
+    if not shutil.which("mpirun"):
+        return print("Several ranks: not measured. There is no mpirun.\n")
+    launch = "tests/distributed/launch"
+    print(output(launch, 2, BIN / "bench_ranks"))
+    one, two = (statistics.median(step_ms([launch, count], "--batch-size", 1024) for _ in range(5)) for count in (1, 2))
+    print(f"A step of `fashion_mnist --batch-size 1024` takes {one:.2f} ms on one rank and {two:.2f} ms on two.\n")
+
+
 def run() -> None:
     with tempfile.TemporaryDirectory() as folder:
         print(output(BIN / "bench_run", folder), end="")
@@ -145,7 +156,7 @@ def run() -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (cpu, gpu, demo, libtorch, run)}
+    parts = {part.__name__: part for part in (cpu, gpu, demo, libtorch, ranks, run)}
     parser = argparse.ArgumentParser("scripts/bench", description="Measures Spotter and its peers.")
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; by default all")
     chosen = parser.parse_args().parts or list(parts)

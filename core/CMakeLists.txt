@@ -5,14 +5,14 @@ set_target_properties(spotter PROPERTIES VERSION ${PROJECT_VERSION})
 target_include_directories(spotter PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> PRIVATE src)
 target_compile_features(spotter INTERFACE cxx_std_20)
 target_link_libraries(spotter PRIVATE Boost::headers fmt::fmt Threads::Threads)
-target_link_options(spotter PRIVATE LINKER:--no-undefined)
+target_link_options(spotter PRIVATE ${link_strictly})
 
 # The library loads this from its own folder at run time, so a program starts where CUDA is missing.
 if(SPOTTER_HAS_CUDA)
   add_library(spotter_cuda MODULE)
   target_include_directories(spotter_cuda PRIVATE src)
   target_link_libraries(spotter_cuda PRIVATE spotter fmt::fmt CUDA::cudart)
-  target_link_options(spotter_cuda PRIVATE LINKER:--no-undefined)
+  target_link_options(spotter_cuda PRIVATE ${link_strictly})
 endif()
 
 add_subdirectory(src/support)

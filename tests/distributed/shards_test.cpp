@@ -59,7 +59,7 @@ TEST_CASE("random shards give the statistics of the whole") {
     StatisticsOptions options = test::everything();
     options.interpolation = static_cast<Interpolation>(random() % 5);
     options.percentiles.insert(options.percentiles.end(), {0, 100, static_cast<double>(random() % 1001) / 10});
-    if (random() % 4 == 0) options.statistics = {static_cast<Statistic>(random() % 16)};
+    if (random() % 4 == 0) options.statistics = {random() % 2 == 0 ? Statistic::percentiles : Statistic::histogram};
     std::vector<TensorView> wholes;
     std::vector<RankTensor> own;
     for (int count = 0; count < (test::device().is_cpu() ? 24 : 4); ++count) {

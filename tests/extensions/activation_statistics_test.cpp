@@ -59,10 +59,10 @@ TEST_CASE("built-in layers offer their outputs and the gradients that reach them
   const Recorder& recorder = trainer.extend(Recorder{});
   trainer.run();
   CHECK(recorder.rows[0].observation.find("activations/output/mean")->value.axes()[0]->labels ==
-        std::vector<std::string>{"l1", "relu", "l2"});
-  CHECK(recorder.values("activations/output/mean")[2] == Approx(mean_of(scores)));
-  CHECK(recorder.values("activations/output/min")[0] < 0);
-  CHECK(recorder.values("activations/output/min")[1] == 0);
+        std::vector<std::string>{"input", "l1", "relu", "l2"});
+  CHECK(recorder.values("activations/output/mean")[3] == Approx(mean_of(scores)));
+  CHECK(recorder.values("activations/output/min")[1] < 0);
+  CHECK(recorder.values("activations/output/min")[2] == 0);
   CHECK(recorder.values("activations/output/dead").size() == 1);
   CHECK(recorder.values("activations/grad/max")[2] == Approx(std::ranges::max(gradient)));
 }

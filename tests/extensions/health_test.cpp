@@ -95,7 +95,7 @@ TEST_CASE("the first NaN is named in the order of computation", "[device]") {
   std::ostringstream out;
   const HealthCheck& health = trainer.extend(HealthCheck{{.out = &out}});
   trainer.run();
-  CHECK(brief(health.findings()) == Names{watches_layers ? "non-finite l1 3" : "non-finite main/loss 3"});
+  CHECK(brief(health.findings()) == Names{watches_layers ? "non-finite input 3" : "non-finite main/loss 3"});
   CHECK(out.str() == "spotter: " + to_string(health.findings().at(0)) + "\n");
 }
 

@@ -19,6 +19,8 @@ using namespace spotter::test;
 
 namespace {
 
+void ignore_metrics(std::int64_t /*examples*/, const Metrics& /*metrics*/) {}
+
 torch::Device place() { return torch::Device{device().name()}; }
 
 struct Net : torch::nn::Module {
@@ -143,7 +145,7 @@ TEST_CASE("a TorchScript module is watched and evaluated", "[device]") {
   REQUIRE(all.size() == 2);
   CHECK((all[0].name == "factor" && all[1].name == "offset"));
   CHECK(all[0].grad.value_or(TensorView{}).to_host() == Numbers{4, 5});
-  libtorch::evaluation(script, [&](const BatchSink&) { CHECK_FALSE(script.is_training()); })({});
+  libtorch::evaluation(script, [&](const BatchSink&) { CHECK_FALSE(script.is_training()); })(ignore_metrics);
   CHECK(script.is_training());
 }
 
@@ -155,7 +157,7 @@ TEST_CASE("an evaluation has no gradients, and gives each module its mode back a
     CHECK_FALSE(net.loss().requires_grad());
     throw Error{"stop"};
   });
-  CHECK_THROWS_WITH(failing({}), "stop");
+  CHECK_THROWS_WITH(failing(ignore_metrics), "stop");
   CHECK((net.is_training() && net.dropout->is_training() && !net.norm->is_training() && at::GradMode::is_enabled()));
 }
 

@@ -126,7 +126,7 @@ TEST_CASE("several optimizers and iterators go by name", "[device]") {
     }
 
    protected:
-    nn::Metrics compute_gradients(Context& context) override {
+    Metrics compute_gradients(Context& context) override {
       for (const char* name : {"main", "other"}) {
         const nn::Batch batch = next_batch(context, name);
         model(name).backward(scaled_gradient(nn::softmax_cross_entropy(model(name).forward(batch.x), batch.t)));

@@ -8,6 +8,7 @@ import h5py
 
 ROOT = Path(__file__).parents[2]
 BIN = Path(os.environ.get("SPOTTER_BIN", ROOT / "build" / "bin")).resolve()
+INCLUDES = [f"-I{ROOT / module / 'include'}" for module in ["core", "extensions", "reporters"]]
 DATA = Path("/usr/share/datasets/fashion-mnist")
 
 

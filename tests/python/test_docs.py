@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from helpers import ROOT, run
+from helpers import BIN, INCLUDES, ROOT, run
 from PIL import Image
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -14,9 +14,12 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SETTING = """
 #include <algorithm>
 #include <iostream>
+#include <spotter/distributed.hpp>
 #include <spotter/extensions.hpp>
+#include <spotter/interop.hpp>
 #include <spotter/nn.hpp>
 #include <spotter/reporters.hpp>
+#include <spotter/statistics.hpp>
 #include <spotter/training.hpp>
 using namespace spotter;
 extern Device device;
@@ -26,6 +29,13 @@ extern nn::Dataset train, test;
 extern float *weights, *gradients;
 double forward_and_backward();
 void update_weights();
+extern void* my_cuda_stream;
+"""
+LIBTORCH_SETTING = """
+#include <spotter/libtorch.hpp>
+extern torch::nn::Module net;
+extern torch::optim::SGD optimizer;
+torch::Tensor compute_loss();
 """
 
 
@@ -40,11 +50,19 @@ def real_run(tmp_path_factory):
     return folder
 
 
-def test_the_cpp_samples_compile():
-    assert len(samples("cpp")) > 10
-    source = SETTING + "".join(f"void sample{index}() {{\n{code}}}\n" for index, code in enumerate(samples("cpp")))
-    includes = [f"-I{ROOT / module / 'include'}" for module in ["core", "extensions", "reporters"]]
-    subprocess.run(["c++", "-std=c++20", "-fsyntax-only", *includes, "-xc++", "-"], input=source, text=True, check=True)
+@pytest.mark.parametrize("with_libtorch", [False, True])
+def test_the_cpp_samples_compile(with_libtorch):
+    chosen = [code for code in samples("cpp") if ("torch::" in code) == with_libtorch]
+    assert len(chosen) > 1
+    source, flags = SETTING, INCLUDES
+    if with_libtorch:
+        found = re.search(r"Torch_DIR:\w+=(.*)/share/cmake/Torch", (BIN.parent / "CMakeCache.txt").read_text())
+        if not found:
+            pytest.skip("This build has no LibTorch.")
+        source += LIBTORCH_SETTING
+        flags = [*flags, f"-I{found[1]}/include", f"-I{found[1]}/include/torch/csrc/api/include"]
+    source += "".join(f"void sample{index}() {{\n{code}}}\n" for index, code in enumerate(chosen))
+    subprocess.run(["c++", "-std=c++20", "-fsyntax-only", *flags, "-xc++", "-"], input=source, text=True, check=True)
 
 
 @pytest.mark.parametrize("code", samples("python"))

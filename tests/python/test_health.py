@@ -8,7 +8,7 @@ from helpers import attempt, refusal, run
 
 # What each fault must cause, as a rule and a tensor.
 EXPECTED = {
-    "nan-input": [("non-finite", "l1")],
+    "nan-input": [("non-finite", "input")],
     "huge-lr": [("large-update", "l1/W"), ("loss-diverging", "main/loss")],
     "tiny-lr": [("small-update", "l1/W"), ("loss-stalled", "main/loss")],
     "dead-relu": [("dead-units", "relu2")],

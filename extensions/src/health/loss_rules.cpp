@@ -74,7 +74,8 @@ void overfitting(const HealthSample& sample, Verdicts& verdicts, const HealthThr
     training_then = training.mean;
   }
   const double rise = std::max((limits.overfitting - 1) * std::abs(best), least_rise * std::abs(training.first));
-  verdicts.judge(limits.validation_loss, *now > best + rise && training.mean < training_then, [&] {
+  const bool fits_better = training.mean < training_then && training.mean < training.first;
+  verdicts.judge(limits.validation_loss, *now > best + rise && fits_better, [&] {
     return fmt::format("It has risen from {:.4g} to {:.4g}, while the training loss fell from {:.4g} to {:.4g}.", best,
                        *now, training_then, training.mean);
   });

@@ -111,7 +111,15 @@ std::vector<HealthRule> tensor_rules(const HealthThresholds& limits) {
   const auto with = [](auto rule, auto... settings) {
     return [=](const HealthSample& sample, Verdicts& verdicts) { rule(sample, verdicts, settings...); };
   };
+  // Causes come before their effects, since findings of one step are given in this order.
   return {
+      {"dead-units", "Check the weights and bias before it, lower the learning rate, or use LeakyReLU.",
+       with(idle_units, limits.dead_units, &TensorHealth::dead, "units are zero for the whole batch"), limits.patience},
+      {"saturated-units", "Scale the inputs or the weights before it down, or add normalisation.",
+       with(idle_units, limits.saturated_units, &TensorHealth::saturated, "outputs are at the ends of their range"),
+       limits.patience},
+      {"all-zero", "Start the weights from random values, and check that the loss depends on it.", all_zero,
+       limits.patience},
       {"vanishing-gradient", "Use ReLU or fewer layers after it, or add normalisation or residual connections.",
        with(vanishing_gradient, limits.vanishing_gradient), limits.patience},
       {"exploding-gradient", "Lower the learning rate, clip the gradients, or scale the inputs.",
@@ -120,15 +128,8 @@ std::vector<HealthRule> tensor_rules(const HealthThresholds& limits) {
        with(gradient_spike, limits.gradient_spike)},
       {"unchanged-parameter", "Check that a gradient reaches it and that the optimizer has it, or freeze it.",
        unchanged_parameter, limits.patience},
-      {"all-zero", "Start the weights from random values, and check that the loss depends on it.", all_zero,
-       limits.patience},
       {"large-update", "Lower the learning rate, or warm it up.", with(large_update, limits.large_update)},
       {"small-update", "Raise the learning rate.", with(small_update, limits.small_update), limits.patience},
-      {"dead-units", "Check the weights and bias before it, lower the learning rate, or use LeakyReLU.",
-       with(idle_units, limits.dead_units, &TensorHealth::dead, "units are zero for the whole batch"), limits.patience},
-      {"saturated-units", "Scale the inputs or the weights before it down, or add normalisation.",
-       with(idle_units, limits.saturated_units, &TensorHealth::saturated, "outputs are at the ends of their range"),
-       limits.patience},
   };
 }
 
