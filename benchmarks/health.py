@@ -38,7 +38,7 @@ def fault_row(fault: str, seeds: list[int]) -> list[str]:
 
 
 def healthy_row(program: str, seeds: list[int], wine: str) -> list[str]:
-    flags = ["--data", wine] if program == "tabular" else []
+    flags = {"tabular": ["--data", wine], "torch_convnet": ["--epochs", "1"]}.get(program, [])
     cells = [f"`{program}`"]
     for size in BATCH_SIZES:
         runs = on_seeds(seeds, program, *flags, "--batch-size", size)

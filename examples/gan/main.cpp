@@ -112,9 +112,9 @@ class GanUpdater final : public nn::StandardUpdater {
   }
 
   // With the noise's position saved too, a resumed run equals an unbroken one.
-  void serialize(Serializer& fields) override {
+  void serialize(const Serializer& fields) override {
     StandardUpdater::serialize(fields);
-    Serializer noise = fields.child("noise");
+    const Serializer noise = fields.child("noise");
     random_.serialize(noise);
   }
 

@@ -46,8 +46,9 @@ void train(const Flags& flags) {
   std::cout << "Training on " << device.description() << '\n';
 
   // Labels may be any whole numbers. The model knows them as 0, 1, 2 and so on.
-  const auto [all, labels] = nn::number_classes(nn::read_hdf5(flags.data));
-  const auto [train, held_out] = all.to(device).split(0.25, flags.seed);
+  const nn::NumberedClasses classes = nn::number_classes(nn::read_hdf5(flags.data));
+  const std::vector<std::int64_t>& labels = classes.labels;
+  const auto [train, held_out] = classes.data.to(device).split(0.25, flags.seed);
 
   // The means and deviations come from the training part alone, and are saved with the model.
   nn::Sequential model{device, {.seed = flags.seed}};
@@ -69,7 +70,7 @@ void train(const Flags& flags) {
 
   // This saves the model whenever its loss is the lowest so far, so the newest file is the best.
   const std::filesystem::path out = flags.output_folder();
-  trainer.extend(Snapshot{out, model, {.prefix = "best", .keep = 1, .on_stop = false, .overwrite = flags.overwrite}},
+  trainer.extend(Snapshot{out, model, {.prefix = "best", .keep = 1, .overwrite = flags.overwrite}},
                  {.trigger = min_value("validation/loss")});
   trainer.extend(Hdf5Reporter{out / "report.h5", {.overwrite = flags.overwrite}});
   trainer.extend(PrintReport{{"main/loss", "validation/loss", "validation/accuracy"}, {.window = epochs(10)}});

@@ -54,7 +54,7 @@ void train(const Flags& flags) {
   torch::optim::Adam optimizer{net.parameters(), 1e-3};
 
   // The manager gets the module, and the optimizer so that schedules and snapshots reach it.
-  const auto position = [&](Serializer& fields) { batches.serialize(fields); };
+  const auto position = [&](const Serializer& fields) { batches.serialize(fields); };
   ExtensionManager manager{libtorch::parameters(net, optimizer, {.serialize = position}),
                            {.epoch_size = train.size(), .length = iterations(steps)}};
   if (flags.stats_every > 0) manager.extend(ParameterStatistics{}, {.trigger = every(iterations(flags.stats_every))});

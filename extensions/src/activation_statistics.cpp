@@ -56,13 +56,13 @@ class Group {
     for (const Tap* tap : taps) {
       std::erase_if(layers_, [&](const Layer& earlier) { return earlier.name == tap->name; });
       Layer& layer = layers_.emplace_back(Layer{tap->name, batches_.size(), tensors.size()});
-      const Activation activation = tap->options.gradient ? Activation::other : tap->options.activation;
+      const Activation activation = tap->options.grad ? Activation::other : tap->options.activation;
       if (activation == Activation::relu) layer.dead = dead_share(*tap);
       if (activation == Activation::tanh || activation == Activation::sigmoid) layer.saturated = saturated_share(*tap);
       tensors.push_back(tap->tensor);
       axis.labels.push_back(tap->name);
     }
-    columns_.set_divisor(taps.front()->options.scale);
+    columns_.set_divisor(taps.front()->options.loss_scale);
     const Statistics results =
         engine.compute(tensors, columns_.options()).with_axis(std::make_shared<const Axis>(std::move(axis)));
     columns_.add(results, batches_.emplace_back());
@@ -135,7 +135,7 @@ struct ActivationStatistics::Impl {
   }
 
   [[nodiscard]] bool watches(const Tap& tap) const {
-    return (tap.options.gradient ? options.grad : options.output) && tap.tensor.size() > 0 &&
+    return (tap.options.grad ? options.grad : options.output) && tap.tensor.size() > 0 &&
            (options.include.empty() || matches_any(options.include, tap.name)) &&
            !matches_any(options.exclude, tap.name);
   }
@@ -163,13 +163,13 @@ void ActivationStatistics::on_taps(Context& context, std::span<const Tap> taps) 
   impl_->begin(context);
   std::vector<const Tap*> alike;
   const auto measure = [&] {
-    if (!alike.empty()) (alike[0]->options.gradient ? impl_->gradients : impl_->outputs).measure(alike, impl_->engine);
+    if (!alike.empty()) (alike[0]->options.grad ? impl_->gradients : impl_->outputs).measure(alike, impl_->engine);
     alike.clear();
   };
   for (const Tap& tap : taps) {
     if (!impl_->watches(tap)) continue;
     if (!alike.empty() &&
-        (alike[0]->options.gradient != tap.options.gradient || alike[0]->options.scale != tap.options.scale))
+        (alike[0]->options.grad != tap.options.grad || alike[0]->options.loss_scale != tap.options.loss_scale))
       measure();
     alike.push_back(&tap);
   }

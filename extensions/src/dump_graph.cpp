@@ -65,7 +65,7 @@ std::string to_dot(const std::vector<LayerOutline>& layers, const std::vector<Pa
 
 DumpGraph::DumpGraph(std::filesystem::path path) : path_{std::move(path)} {}
 
-ExtensionOptions DumpGraph::defaults() const { return {.trigger = once(), .name = "dump_graph"}; }
+ExtensionOptions DumpGraph::defaults() const { return {.trigger = once()}; }
 
 void DumpGraph::run(Context& context) {
   const std::vector<Parameter> parameters = context.parameters();

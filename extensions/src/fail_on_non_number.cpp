@@ -75,7 +75,7 @@ void FailOnNonNumber::on_error(Context& /*context*/, std::exception_ptr /*error*
 void FailOnNonNumber::on_stop(Context& /*context*/) { examine(); }
 
 // A snapshot of weights that are already ruined could push the last good one out.
-void FailOnNonNumber::serialize(Serializer& fields) {
+void FailOnNonNumber::serialize(const Serializer& fields) {
   if (fields.saving()) examine();
 }
 

@@ -49,10 +49,10 @@ void MicroAverage::run(Context& context) {
   denominator_.values.clear();
 }
 
-void MicroAverage::serialize(Serializer& fields) {
-  Serializer numerator = fields.child("numerator");
+void MicroAverage::serialize(const Serializer& fields) {
+  const Serializer numerator = fields.child("numerator");
   numerator_.values.serialize(numerator);
-  Serializer denominator = fields.child("denominator");
+  const Serializer denominator = fields.child("denominator");
   denominator_.values.serialize(denominator);
 }
 

@@ -247,6 +247,6 @@ ExtensionOptions ParameterStatistics::defaults() const { return {.name = "parame
 void ParameterStatistics::initialize(Context& context) { impl_->initialize(context); }
 void ParameterStatistics::before_update(Context& context) { impl_->before_update(context); }
 void ParameterStatistics::run(Context& context) { impl_->run(context); }
-void ParameterStatistics::serialize(Serializer& fields) { impl_->serialize(fields); }
+void ParameterStatistics::serialize(const Serializer& fields) { impl_->serialize(fields); }
 
 }  // namespace spotter

@@ -51,7 +51,7 @@ void Schedule::run(Context& context) {
   apply(context);
 }
 
-void Schedule::serialize(Serializer& fields) {
+void Schedule::serialize(const Serializer& fields) {
   fields("calls", calls_);
   fields("initial", initial_);
   fields("started", started_);

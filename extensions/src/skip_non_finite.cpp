@@ -3,7 +3,7 @@
 
 namespace spotter {
 
-ExtensionOptions SkipNonFinite::defaults() const { return {.name = "guard", .priority = priority::writer}; }
+ExtensionOptions SkipNonFinite::defaults() const { return {.name = "skip_non_finite", .priority = priority::writer}; }
 
 void SkipNonFinite::before_update(Context& context) {
   ever_marked_ = true;
@@ -23,7 +23,7 @@ void SkipNonFinite::run(Context& context) {
   context.report("skipped", static_cast<double>(skipped_));
 }
 
-void SkipNonFinite::serialize(Serializer& fields) {
+void SkipNonFinite::serialize(const Serializer& fields) {
   fields("skipped", skipped_);
   fields("ever_marked", ever_marked_);
 }

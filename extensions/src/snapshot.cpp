@@ -121,7 +121,7 @@ struct Snapshot::Impl {
     };
     if (!object) return context.save_state(write);
     SavedState state;
-    Serializer fields{state, Serializer::Mode::save};
+    const Serializer fields{state, Serializer::Mode::save};
     object->function()(fields);
     write(std::move(state));
   }
@@ -181,7 +181,8 @@ void Snapshot::before_update(Context& /*context*/) {
 void Snapshot::run(Context& context) { impl_->save(context, regular); }
 
 void Snapshot::on_stop(Context& context) {
-  if (impl_->options.on_stop && context.progress().iteration != impl_->saved_at) impl_->save(context, stopped);
+  if (impl_->options.on_stop.value_or(!impl_->object) && context.progress().iteration != impl_->saved_at)
+    impl_->save(context, stopped);
 }
 
 void Snapshot::on_error(Context& context, std::exception_ptr /*error*/) {

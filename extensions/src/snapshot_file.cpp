@@ -141,15 +141,15 @@ SavedState read_snapshot(const std::filesystem::path& path) {
 
 void save_snapshot(const std::filesystem::path& path, const Saveable& object) {
   SavedState state;
-  Serializer fields{state, Serializer::Mode::save};
+  const Serializer fields{state, Serializer::Mode::save};
   object.function()(fields);
   write_snapshot(path, state);
 }
 
 void load_snapshot(const std::filesystem::path& path, const Saveable& object, std::string_view group) {
   SavedState state = read_snapshot(path);
-  Serializer fields{state, Serializer::Mode::load};
-  if (!group.empty()) fields = fields.child(group);
+  const Serializer whole{state, Serializer::Mode::load};
+  const Serializer fields = group.empty() ? whole : whole.child(group);
   try {
     fields.check_all(object.function());
   } catch (const ArgumentError& error) {

@@ -44,7 +44,7 @@ void FlightRecorder::write(const Context& context) {
   ++files_;
   Hdf5Reporter file{folder_ / fmt::format("flight_iter_{}.h5", context.progress().iteration), {.overwrite = true}};
   file.open({.device = context.stream().device(), .hyperparameters = context.hyperparameters()});
-  for (const Finding& finding : std::exchange(findings_, {})) file.note(finding);
+  for (const Finding& finding : std::exchange(findings_, {})) file.on_finding(finding);
   // Reading a value throws if the device has failed, and the earlier steps are then all the more wanted.
   std::exception_ptr failure;
   try {

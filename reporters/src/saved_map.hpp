@@ -10,7 +10,7 @@ namespace spotter {
 template <class Object>
 void serialize_map(const Serializer& fields, std::map<std::string, Object>& objects) {
   const auto serialize = [&](std::size_t index, std::string key, Object& object) {
-    Serializer entry = fields.child(std::to_string(index));
+    const Serializer entry = fields.child(std::to_string(index));
     entry("key", key);
     object.serialize(entry);
     return key;

@@ -29,8 +29,8 @@ TEST_CASE("taps give statistics, dead units and saturated outputs by name", "[de
     context.tap("by row", relu, {.activation = Activation::relu, .unit_dimension = -2});
     context.tap("tanh", floats({-1, -0.5F, 0.97F, 0.99F}), {.activation = Activation::tanh});
     context.tap("sigmoid", floats({0.001F, 0.5F, 0.02F, 0.9F}), {.activation = Activation::sigmoid});
-    context.tap("tanh", floats({8, 24}), {.gradient = true, .scale = 8});
-    context.tap("relu", floats({3, 5}), {.gradient = true});
+    context.tap("tanh", floats({8, 24}), {.grad = true, .loss_scale = 8});
+    context.tap("relu", floats({3, 5}), {.grad = true});
   };
   Trainer trainer{scripted(step), iterations(1)};
   trainer.extend(ActivationStatistics{});

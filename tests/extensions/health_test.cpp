@@ -83,8 +83,9 @@ TEST_CASE("a user's rule is applied beside the others", "[device]") {
                       verdicts.judge(data.name, data.absmax > 1.0205, [] { return "It is big."; });
                   }};
   CHECK(findings_for(drifting, one, {.rules = {rule}}) == Names{"too-big w 21"});
-  rule.name = "all-zero";
-  CHECK_THROWS_WITH(Diagnosis{{.rules = {rule}}}, says("a name of its own"));
+  rule.name = "unchanged-parameter";
+  CHECK(findings_for(one, one, {.rules = {rule}}).empty());
+  CHECK_THROWS_WITH((Diagnosis{{.rules = {rule, rule}}}), says("a name of its own"));
 }
 
 TEST_CASE("the first NaN is named in the order of computation", "[device]") {
@@ -102,9 +103,9 @@ TEST_CASE("the first NaN is named in the order of computation", "[device]") {
 TEST_CASE("a NaN of the backward pass is traced to the last layer that has one", "[device]") {
   const auto updater = scripted([](Context& context) {
     for (const char* name : {"a", "b", "c"}) context.tap(name, floats({1}));
-    context.tap("c", floats({1}), {.gradient = true});
-    context.tap("b", floats({INFINITY}), {.gradient = true});
-    context.tap("a", floats({NAN}), {.gradient = true});
+    context.tap("c", floats({1}), {.grad = true});
+    context.tap("b", floats({INFINITY}), {.grad = true});
+    context.tap("a", floats({NAN}), {.grad = true});
   });
   updater->tensors = {{"a/W", floats({1}), floats({NAN})}, {"c/W", floats({1}), floats({1})}};
   Trainer trainer{updater, iterations(2)};
@@ -131,7 +132,7 @@ TEST_CASE("either guard keeps a NaN out of the weights", "[device]") {
   CHECK(weights[2] == weights[1]);
   CHECK(weights[3] != weights[2]);
   CHECK(std::ranges::all_of(weights[3], [](double weight) { return std::isfinite(weight); }));
-  if (!on_device) CHECK(recorder.values("guard/skipped") == Numbers{0, 0, 1, 1});
+  if (!on_device) CHECK(recorder.values("skip_non_finite/skipped") == Numbers{0, 0, 1, 1});
 }
 
 TEST_CASE("a finding can stop the run, and save it first") {

@@ -170,3 +170,28 @@ TEST_CASE("an error is saved as evidence, and not resumed from") {
     CHECK(files_in(folder) == Names{"snapshot_iter_2.h5", "snapshot_iter_3_error.h5"});
   }
 }
+
+TEST_CASE("an exception between two steps of the user's loop counts as an error") {
+  const ScratchFolder folder;
+  const auto loop = [&] {
+    ExtensionManager manager{{}, {.length = iterations(5)}};
+    manager.extend(Snapshot{folder.path(), {.on_error = true}}, {.trigger = every(iterations(9))});
+    manager.step(count_up);
+    throw Error{"the data loader"};
+  };
+  CHECK_THROWS_WITH(loop(), "the data loader");
+  CHECK(exists(folder / "snapshot_iter_1_error.h5"));
+  CHECK_FALSE(exists(folder / "snapshot_iter_1_stop.h5"));
+}
+
+TEST_CASE("a snapshot of a model keeps that model alive") {
+  const ScratchFolder folder;
+  Trainer trainer{scripted(), iterations(3)};
+  trainer.extend(Snapshot{folder.path(), small_model()}, {.trigger = every(iterations(2))});
+  trainer.run();
+  const nn::Sequential loaded = small_model();
+  loaded.weight("l2/b").data().copy_from(floats({1, 2, 3}));
+  load_snapshot(folder / "snapshot_iter_2.h5", loaded);
+  CHECK(all_weights(loaded) == all_weights(small_model()));
+  CHECK_FALSE(exists(folder / "snapshot_iter_3_stop.h5"));
+}

@@ -70,6 +70,7 @@ def test_tabular_classifies_wine_and_keeps_the_best_model(wine, tmp_path):
     [
         (lambda x, t: {"x": x.astype("f4"), "t": t.astype("u1")}, {"compression": "gzip", "shuffle": True}),
         (lambda x, t: {"x": x.astype(">f8"), "t": (t + 1).astype("i2")}, {"compression": "lzf"}),
+        (lambda x, t: {"x": x, "t": t}, {"compression": "lzf", "scaleoffset": 8}),
         (lambda x, t: {"x": np.asfortranarray(x), "t": t[:, None].astype("f4") * 10 - 1}, {"fletcher32": True}),
     ],
 )

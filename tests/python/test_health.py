@@ -36,6 +36,7 @@ def test_a_planted_fault_is_found_on_five_seeds(tmp_path, fault):
     for seed in range(1, 6):
         printed = diagnose(tmp_path / str(seed), fault, seed)
         found = check(tmp_path / str(seed) / "report.h5")
+        assert found[0] == EXPECTED[fault][0]
         assert set(EXPECTED[fault]) <= set(found) and len(set(found)) == len(found)
         assert EXPECTED[fault][0][0] in printed
         if fault == "detached-layer":

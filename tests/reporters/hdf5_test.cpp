@@ -72,8 +72,8 @@ TEST_CASE("parameters may appear, vanish and change order at any step") {
          },
          {.commit_interval = GENERATE(0.0, 5.0)});
 
-  CHECK(ReportReader{path}.find("t/count")->axes[0]->labels ==
-        std::vector<std::string>{"conv1/7x7_s2", "b", "é \"c\""});
+  const ReportReader resumed{path};
+  CHECK(resumed.find("t/count")->axes[0]->labels == std::vector<std::string>{"conv1/7x7_s2", "b", "é \"c\""});
   CHECK(cells(path, "t/count") == Numbers{16'777'219, gap, gap, 2, 16'777'219, gap, gap, gap, 16'777'219});
   CHECK(cells(path, "t/size") == Numbers{2, 16'777'219, 16'777'219});
   CHECK(cells(path, "t/deep/once") == Numbers{0.5, gap, gap, gap, gap, gap, gap, gap, gap});
@@ -85,7 +85,8 @@ TEST_CASE("5,000 parameters with long names come back") {
   names.reserve(5000);
   for (int index = 0; index < 5000; ++index) names.push_back(std::string(200, 'x') + std::to_string(index));
   record(folder / "report.h5", 2, [&](Context& context) { context.report("t/x", labelled(Numbers(5000, 1), names)); });
-  CHECK(ReportReader{folder / "report.h5"}.find("t/x")->axes[0]->labels == names);
+  const ReportReader report{folder / "report.h5"};
+  CHECK(report.find("t/x")->axes[0]->labels == names);
 }
 
 TEST_CASE("arrays keep their shape and type, empty ones too", "[device]") {

@@ -89,8 +89,8 @@ TEST_CASE("a progress bar honours its arguments, and needs no length (Q24)") {
   std::ostringstream with_length;
   std::ostringstream without;
   Trainer trainer{scripted(), when([](const Context& context) { return context.progress().iteration == 2; })};
-  trainer.extend(ProgressBar{{.length = iterations(4), .update_interval = 0, .bar_length = 8, .out = &with_length}});
-  trainer.extend(ProgressBar{{.update_interval = 0, .out = &without}});
+  trainer.extend(ProgressBar{{.length = iterations(4), .refresh_seconds = 0, .bar_length = 8, .out = &with_length}});
+  trainer.extend(ProgressBar{{.refresh_seconds = 0, .out = &without}});
   trainer.run();
   CHECK_THAT(with_length.str(), says("[##......]  25.0%  iteration 1") && says("\n[####....]  50.0%") && says("left") &&
                                     !says("\x1b") && !says("\r"));

@@ -213,3 +213,26 @@ TEST_CASE("more mid-sized tensors than a GPU keeps brackets for", "[device]") {
   test::check_against_sort(StatisticsEngine{}.compute(tensors, options).to_host().back(), tensors.back().to_host(),
                            options);
 }
+
+TEST_CASE("values on and beside a histogram's edges are in NumPy's bins", "[device]") {
+  test::on_each_target([] {
+    for (const int bins : {3, 10, 49, 4096}) {
+      std::vector<TensorView> tensors;
+      for (const auto& [min, max] :
+           {std::pair{0.0, 1.0}, {-0.7, 0.3}, {1e9, 1e9 + 1e-3}, {1e-310, 3e-310}, {-1e300, 1e-3}}) {
+        std::vector<double> values{min, max};
+        for (int bin = 1; bin < bins; ++bin) {
+          const double edge = bin * ((max - min) / bins) + min;
+          values.insert(values.end(), {edge, std::nextafter(edge, min), std::nextafter(edge, max)});
+        }
+        tensors.push_back(encode(values, DType::float64));
+        // One such value among many that are far from any edge.
+        for (std::size_t index = 2; index < values.size(); ++index) {
+          if (index % 17 != 0) values[index] = min;
+        }
+        tensors.push_back(encode(values, DType::float64));
+      }
+      check_engine(tensors, {.statistics = {Statistic::histogram}, .bins = bins});
+    }
+  });
+}

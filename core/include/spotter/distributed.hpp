@@ -9,10 +9,12 @@
 namespace spotter::distributed {
 
 /// Every process of the job; without a launcher such as mpirun, this one alone, and MPI is not started. Unless the
-/// program has started MPI itself, this does, and ends it at exit. The first call is collective.
+/// program has started MPI itself, this does, and ends it at exit. The first call is collective, and belongs on
+/// the main thread.
 SPOTTER_API std::shared_ptr<Communicator> world();
 
-/// Device::parse, except that "auto" and "cuda" give the ranks on one machine its GPUs in turn.
+/// Device::parse, except that "auto" and "cuda" give the ranks on one machine its GPUs in turn, and make
+/// that one the calling thread's current CUDA device.
 SPOTTER_API Device local_device(const Communicator& ranks, std::string_view choice = "auto");
 
 /// Borrows an `ncclComm_t`, which must outlive the result. NCCL alone cannot tell other ranks of a failure, so the

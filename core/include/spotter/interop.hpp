@@ -1,5 +1,6 @@
 #pragma once
 
-// <spotter/interop/dlpack.hpp> and <spotter/interop/libtorch.hpp> need those libraries' headers, and are not included.
+// <spotter/interop/dlpack.hpp>, <spotter/interop/mpi.hpp> and <spotter/libtorch.hpp> need those libraries' headers, and
+// are not included.
 
 #include <spotter/interop/buffers.hpp>

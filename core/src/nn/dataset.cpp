@@ -94,7 +94,7 @@ std::optional<Batch> Iterator::next(Part part) {
 
 void Iterator::reset() { examples_ = previous_ = 0; }
 
-void Iterator::serialize(Serializer& fields) {
+void Iterator::serialize(const Serializer& fields) {
   // An empty tensor with the size as an extent: one of another size is refused before anything is loaded.
   fields("dataset", Tensor::empty({dataset_.size(), 0}));
   fields("examples", examples_);

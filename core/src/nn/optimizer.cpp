@@ -198,7 +198,7 @@ void Optimizer::set_hyperparameter(std::string_view name, double value) {
   throw ArgumentError{fmt::format("{} has no hyperparameter {}.", description.name, in_quotes(name))};
 }
 
-void Optimizer::serialize(Serializer& fields, const Weights& weights) {
+void Optimizer::serialize(const Serializer& fields, const Weights& weights) {
   const Description& description = state_->description;
   // Under the rule's name, so that another rule finds its fields missing.
   const Serializer own = fields.child(description.name);

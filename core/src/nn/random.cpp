@@ -21,7 +21,7 @@ Tensor Random::uniform(const Shape& shape, const Stream& stream) {
   return values;
 }
 
-void Random::serialize(Serializer& fields) {
+void Random::serialize(const Serializer& fields) {
   fields("seed", seed_);
   fields("draws", draws_);
 }

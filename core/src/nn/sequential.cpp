@@ -187,18 +187,18 @@ std::vector<Tap> Sequential::taps() const {
     all.push_back({entries[index].name, values[index + 1], {.activation = entries[index].layer->activation()}});
   }
   for (auto entry = entries.rbegin(); const TensorView& gradient : state_->last_gradients) {
-    all.push_back({entry++->name, gradient, {.gradient = true}});
+    all.push_back({entry++->name, gradient, {.grad = true}});
   }
   return all;
 }
 
-void Sequential::serialize(Serializer& fields) {
+void Sequential::serialize(const Serializer& fields) {
   for (const auto& [name, weight] : state_->weights) fields.child("weights")(name, weight.data());
   for (const State::Entry& entry : state_->entries) {
-    Serializer own = fields.child("layers").child(entry.name);
+    const Serializer own = fields.child("layers").child(entry.name);
     entry.layer->serialize(own);
   }
-  Serializer random = fields.child("random");
+  const Serializer random = fields.child("random");
   state_->random.serialize(random);
 }
 

@@ -189,24 +189,24 @@ std::vector<Tap> StandardUpdater::taps() const {
   for (const Trainee& trainee : trainees_) {
     for (Tap& tap : trainee.model.taps()) {
       tap.name = qualified(trainee.name, tap.name);
-      if (tap.options.gradient) tap.options.scale = options_.loss_scale / static_cast<double>(options_.accumulate);
+      if (tap.options.grad) tap.options.loss_scale = options_.loss_scale / static_cast<double>(options_.accumulate);
       all.push_back(std::move(tap));
     }
   }
   return all;
 }
 
-void StandardUpdater::serialize(Serializer& fields) {
+void StandardUpdater::serialize(const Serializer& fields) {
   const std::vector<Weights> owned = owned_weights();
   for (std::size_t index = 0; index < owned.size(); ++index) {
     Trainee& trainee = trainees_[index];
-    Serializer model = fields.child("networks").child(trainee.name);
+    const Serializer model = fields.child("networks").child(trainee.name);
     trainee.model.serialize(model);
-    Serializer optimizer = fields.child("optimizers").child(trainee.name);
+    const Serializer optimizer = fields.child("optimizers").child(trainee.name);
     trainee.optimizer.serialize(optimizer, owned[index]);
   }
   for (Source& source : sources_) {
-    Serializer iterator = fields.child("iterators").child(source.name);
+    const Serializer iterator = fields.child("iterators").child(source.name);
     source.batches.serialize(iterator);
   }
 }

@@ -58,6 +58,13 @@ class GpuBackend : public MemoryBackend {
   virtual void probe(int index) = 0;
   [[nodiscard]] virtual std::string model(int index) = 0;
 
+  /// Makes it the calling thread's GPU for good, if it exists. A thread starts on GPU 0, and any call there, or return
+  /// there, costs that card a context.
+  virtual void make_current(int index) = 0;
+  /// For a thread of our own, whose queries must not invalidate a graph that another thread is capturing.
+  virtual void ignore_captures() = 0;
+  virtual void release_cache(int index) = 0;
+
   [[nodiscard]] virtual std::shared_ptr<void> create_stream(int index) = 0;
   virtual void synchronize(const Stream& stream) = 0;
 

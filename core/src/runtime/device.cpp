@@ -62,6 +62,10 @@ Device Device::parse(std::string_view text) {
   throw ArgumentError{fmt::format("There is no device {}. Choose auto, cpu, cuda or cuda:N.", in_quotes(text))};
 }
 
+void Device::release_cached_memory() const {
+  if (!is_cpu()) gpu().release_cache(index_);
+}
+
 std::string Device::name() const { return is_cpu() ? "cpu" : fmt::format("cuda:{}", index_); }
 
 std::string Device::description() const {

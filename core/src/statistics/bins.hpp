@@ -6,6 +6,8 @@
 
 namespace spotter {
 
+inline constexpr int most_bins = 4096;
+
 /// Equal bins from min to max, with the edges of `numpy.linspace`. Each holds its lower edge, and the last both.
 class Bins {
  public:
@@ -34,6 +36,19 @@ class Bins {
     while (bin > 0 && x < edge(bin)) --bin;
     while (bin + 1 < count_ && x >= edge(bin + 1)) ++bin;
     return bin;
+  }
+
+  /// A value lies `(value * scale - origin) * density` bins above the minimum, give or take `doubt`.
+  struct Estimate {
+    double scale, origin, density, doubt;
+    int count;
+  };
+
+  [[nodiscard]] Estimate estimate() const {
+    if (count_ == 1) return {0, 0, 0, 0, 1};
+    // An edge and a position are each a few roundings away from the truth.
+    const double doubt = step_ > 0x1p-1000 ? 0x1p-48 * ((max_ > -min_ ? max_ : -min_) / step_ + count_) : 1;
+    return {scale_, min_, doubt < 1 ? 1 / step_ : 0, doubt, count_};
   }
 
  private:

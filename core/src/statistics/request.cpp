@@ -8,12 +8,12 @@
 #include <spotter/runtime/error.hpp>
 
 #include "statistics/backend.hpp"
+#include "statistics/bins.hpp"
 
 namespace spotter {
 namespace {
 
 constexpr std::size_t most_percentiles = 1024;
-constexpr int most_bins = 4096;
 
 constexpr std::array<std::string_view, 16> names = {
     "size", "nans", "posinfs", "neginfs", "zeros", "nonzeros",    "mean",      "std",

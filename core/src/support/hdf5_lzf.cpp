@@ -2,6 +2,9 @@ extern "C" {
 #include <lzf.h>
 }
 
+#include <algorithm>
+#include <utility>
+
 #include "support/hdf5.hpp"
 
 namespace spotter::hdf5 {
@@ -13,15 +16,17 @@ constexpr H5Z_filter_t lzf_filter = 32000;
 std::size_t decompress(unsigned flags, std::size_t count, const unsigned settings[], std::size_t bytes,
                        std::size_t* capacity, void** buffer) {
   if ((flags & H5Z_FLAG_REVERSE) == 0 || count < 3 || settings[2] == 0) return 0;
-  void* const chunk = H5allocate_memory(settings[2], false);
-  if (chunk == nullptr) return 0;
-  if (lzf_decompress(*buffer, static_cast<unsigned>(bytes), chunk, settings[2]) != settings[2]) {
+  // An earlier filter, such as scale-offset or a checksum, makes a chunk shorter or a little longer.
+  const unsigned most = settings[2] + std::min(64U, ~settings[2]);
+  void* const chunk = H5allocate_memory(most, true);
+  const unsigned length = chunk != nullptr ? lzf_decompress(*buffer, static_cast<unsigned>(bytes), chunk, most) : 0;
+  if (length > 0) {
+    H5free_memory(std::exchange(*buffer, chunk));
+    *capacity = most;
+  } else {
     H5free_memory(chunk);
-    return 0;
   }
-  H5free_memory(*buffer);
-  *buffer = chunk;
-  return *capacity = settings[2];
+  return length;
 }
 
 }  // namespace

@@ -97,7 +97,9 @@ Statistics Context::statistics(Attribute attribute, const StatisticsOptions& opt
 }
 
 Statistics Context::statistics(Attribute attribute, std::initializer_list<Statistic> statistics) {
-  return this->statistics(attribute, StatisticsOptions{.statistics = statistics});
+  // An empty pair of braces comes here, and means the default options.
+  return this->statistics(attribute,
+                          statistics.size() > 0 ? StatisticsOptions{.statistics = statistics} : StatisticsOptions{});
 }
 
 void Context::count_examples(std::int64_t count) {

@@ -48,8 +48,7 @@ void average_gradients(Communicator& ranks, const std::vector<Parameter>& parame
   if (!all_agree(ranks, outline)) {
     throw ArgumentError{
         "Averaging gradients: a parameter has a gradient on some ranks only, or on a GPU on some only. Give a "
-        "parameter "
-        "that a rank did not use a gradient of zeros, and every rank the same kind of device."};
+        "parameter that a rank did not use a gradient of zeros, and every rank the same kind of device."};
   }
   const double share = static_cast<double>(own_examples) / static_cast<double>(std::max<std::int64_t>(all_examples, 1));
   for (std::span<const TensorView> rest = gradients; !rest.empty();) {

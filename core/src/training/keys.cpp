@@ -132,6 +132,7 @@ void KeyRegistry::admit(const std::string& key, const Value& value) {
   const bool is_array = axes.empty() && value.shape().rank() > 0;
   if (key.starts_with("arrays/") && !is_array) refuse(key, R"(the table "arrays" is where a report keeps arrays)");
   if (key.starts_with("findings/")) refuse(key, R"("findings" is where a report keeps findings)");
+  if (key.starts_with("spotter/")) refuse(key, R"(the table "spotter" is reserved)");
   if (keys_.contains(key)) refuse(key, "a report fills it in by itself");
 
   for (std::size_t slash = key.find('/'); slash != std::string::npos; slash = key.find('/', slash + 1)) {

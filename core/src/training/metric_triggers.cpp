@@ -32,12 +32,12 @@ class BestValue : public TriggerRule {
     return check_.crossed(context.previous(), context.progress());
   }
 
-  void serialize(Serializer& all) override {
+  void serialize(const Serializer& all) override {
     // The best of another key, or in another direction, says nothing about this one.
     const std::string name = kind_ + '/' + key_;
     if (!all.saving() && !all.contains(name)) return;
     const Serializer fields = all.child(name);
-    Serializer window = fields.child("window");
+    const Serializer window = fields.child("window");
     window_.serialize(window);
     fields("best", best_);
     fields("misses", misses_);

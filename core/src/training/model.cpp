@@ -16,7 +16,7 @@ void Model::set_hyperparameter(std::string_view name, double /*value*/) {
                   in_quotes(name))};
 }
 
-void Model::serialize(Serializer& fields) {
+void Model::serialize(const Serializer& fields) {
   for (const Parameter& parameter : parameters()) fields(parameter.name, parameter.data);
 }
 

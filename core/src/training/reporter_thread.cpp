@@ -4,6 +4,8 @@
 #include <iterator>
 #include <utility>
 
+#include "runtime/backend.hpp"
+
 namespace spotter::detail {
 namespace {
 
@@ -53,7 +55,14 @@ void ReporterThread::open(const RunDescription& run) {
     slot.opened = true;
   }
   next_poll_ = Clock::now() + poll_period;
-  if (!slots_.empty()) thread_ = std::thread{[this] { work(); }};
+  if (slots_.empty()) return;
+  thread_ = std::thread{[this, device = run.device] {
+    if (!device.is_cpu()) {
+      gpu().make_current(device.index());
+      gpu().ignore_captures();
+    }
+    work();
+  }};
 }
 
 void ReporterThread::push(Item item) {
@@ -149,8 +158,9 @@ void ReporterThread::write(const std::vector<Item>& items) {
   for (const Item& item : items) {
     const Row* const row = std::get_if<Row>(&item);
     const std::lock_guard lock{calls_};
-    call_each(
-        [&](Reporter& reporter) { row != nullptr ? reporter.write(*row) : reporter.note(std::get<Finding>(item)); });
+    call_each([&](Reporter& reporter) {
+      row != nullptr ? reporter.write(*row) : reporter.on_finding(std::get<Finding>(item));
+    });
     poll_if_due();
   }
   const std::lock_guard lock{calls_};

@@ -36,18 +36,14 @@ Run::Run(std::shared_ptr<Model> model, ManagerOptions options)
 
 Run::~Run() {
   if (phase_ != Phase::between_steps) return;
-  FirstError errors;
+  // An exception in the owner's loop is no orderly stop: the loop's own state may be half-way to the next step.
+  const std::exception_ptr unwinding =
+      std::uncaught_exceptions() > 0 ? std::make_exception_ptr(Error{"an exception ended the loop between two steps."})
+                                     : nullptr;
   try {
-    // An exception in the owner's loop is no orderly stop: the loop's own state may be half-way to the next step.
-    if (std::uncaught_exceptions() > 0) {
-      failed_ = true;
-      if (ranks_) ranks_->abandon("an exception ended its loop between two steps.");
-      shut_down(errors);
-    } else {
-      finish();
-    }
+    unwinding ? fail(unwinding) : finish();
   } catch (...) {
-    print_error("while finishing the run", std::current_exception());
+    if (std::current_exception() != unwinding) print_error("while finishing the run", std::current_exception());
   }
 }
 

@@ -67,12 +67,12 @@ void Run::join_ranks() {
   std::string outline = std::to_string(row_.progress.epoch_size);
   for (const Parameter& parameter : parameters) {
     outline += parameter.name + (parameter.sharded ? "" : to_string(parameter.data.shape()));
-    outline += name_of(parameter.data.dtype());
+    outline.append(name_of(parameter.data.dtype())) += parameter.data.device().is_cpu() ? '\0' : '\1';
   }
   if (!all_agree(*ranks_, outline)) {
     throw ArgumentError{
-        "distribute: the ranks differ in their epoch size, or in the names, shapes or dtypes of their parameters. Give "
-        "each the same model, and the size of the whole data set."};
+        "distribute: the ranks differ in their epoch size, or in the names, shapes or dtypes of their parameters, or "
+        "only some have a GPU. Give each the same model and kind of device, and the size of the whole data set."};
   }
   resuming_ = on_any_rank(resuming_);
   if (on_any_rank(restored_)) return share_state();

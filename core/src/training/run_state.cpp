@@ -20,7 +20,7 @@ void serialize_progress(const Serializer& root, Progress& progress) {
 template <class Object>
 void serialize_if_saved(const Serializer& parent, std::string_view name, Object& object) {
   if (!parent.saving() && !parent.contains(name)) return;
-  Serializer fields = parent.child(name);
+  const Serializer fields = parent.child(name);
   object.serialize(fields);
 }
 
@@ -49,7 +49,7 @@ SavedState Run::save() {
   SavedState state;
   const Serializer root{state, Serializer::Mode::save};
   serialize_progress(root, row_.progress);
-  Serializer model = root.child("model");
+  const Serializer model = root.child("model");
   model_->serialize(model);
   for (auto& [name, value] : model_->hyperparameters()) root.child("hyperparameters")(name, value);
   serialize_attachments(root);
@@ -65,7 +65,7 @@ void Run::restore(SavedState& state) {
 
   Progress progress;
   serialize_progress(loader, progress);
-  checker.child("model").check_all([this](Serializer& fields) { model_->serialize(fields); });
+  checker.child("model").check_all([this](const Serializer& fields) { model_->serialize(fields); });
   if (progress.epoch_size != row_.progress.epoch_size) {
     throw ArgumentError{fmt::format(
         "The saved run had {} examples in an epoch, but this one has {}. Resume on the same data, or load only the "
@@ -78,7 +78,7 @@ void Run::restore(SavedState& state) {
   for (auto& [name, value] : saved) hyperparameters(name, value);
   serialize_attachments(checker);
 
-  Serializer model = loader.child("model");
+  const Serializer model = loader.child("model");
   model_->serialize(model);
   for (const auto& [name, value] : model_->hyperparameters()) {
     const auto wanted = saved.find(name);

@@ -102,7 +102,7 @@ void Serializer::operator()(std::string_view name, const TensorView& field) cons
   if (loading()) field.copy_from(saved);
 }
 
-void Serializer::check_all(const std::function<void(Serializer&)>& serialize) const {
+void Serializer::check_all(const std::function<void(const Serializer&)>& serialize) const {
   std::set<std::string, std::less<>> unvisited;
   for (auto at = state_->lower_bound(prefix_); at != state_->end() && at->first.starts_with(prefix_); ++at) {
     unvisited.insert(at->first);

@@ -146,7 +146,7 @@ Value Summary::std() const { return impl_->result<&Totals::std>(); }
 Value Summary::min() const { return impl_->result<&Totals::min>(); }
 Value Summary::max() const { return impl_->result<&Totals::max>(); }
 
-void Summary::serialize(Serializer& fields) {
+void Summary::serialize(const Serializer& fields) {
   if (fields.loading()) clear();
   while (fields.saving() && !impl_->pending.empty()) impl_->take_next();
   impl_->totals.serialize(fields);

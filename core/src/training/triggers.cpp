@@ -52,7 +52,7 @@ class Once final : public TriggerRule {
   bool fires(const Context& /*context*/) override { return !std::exchange(fired_, true); }
   [[nodiscard]] bool may_fire(const Context& /*context*/) const override { return !fired_; }
 
-  void serialize(Serializer& fields) override {
+  void serialize(const Serializer& fields) override {
     if (fields.saving() || (fields.contains("once") && !options_.call_on_resume)) fields("once", fired_);
   }
 
@@ -101,11 +101,11 @@ class AnyOf final : public TriggerRule {
                                [&](const Member& member) { return member.trigger->ended(context, member.fired); });
   }
 
-  void serialize(Serializer& fields) override {
+  void serialize(const Serializer& fields) override {
     for (std::size_t i = 0; i < members_.size(); ++i) {
       const Serializer member = fields.child("any_of").child(std::to_string(i));
       if (member.saving() || member.contains("fired")) member("fired", members_[i].fired);
-      Serializer trigger = member.child("trigger");
+      const Serializer trigger = member.child("trigger");
       if (member.saving() || member.contains("trigger")) members_[i].trigger->serialize(trigger);
     }
   }

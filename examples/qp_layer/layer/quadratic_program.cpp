@@ -102,7 +102,8 @@ TensorView QuadraticProgram::backward(const nn::BackwardPass& pass) {
     slopes["b"] -= d.nu;
   }
   if (pass.needs_weight_gradients) {
-    for (const auto& [name, weight] : weights_) weight.add_grad(to_tensor(slopes.at(name), weight.data()));
+    for (const nn::NamedWeight& named : weights_)
+      named.weight.add_grad(to_tensor(slopes.at(named.name), named.weight.data()));
   }
   return to_tensor(rows, pass.input);
 }

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <set>
 #include <spotter/extensions/diagnosis.hpp>
 #include <spotter/runtime/error.hpp>
@@ -47,7 +48,9 @@ struct Docket {
   }
 };
 
-class Hearing final : public Verdicts {
+}  // namespace
+
+class detail::Hearing final : public Verdicts {
  public:
   Hearing(const Diagnosis& diagnosis, Docket& docket, std::int64_t iteration, std::vector<Finding>& findings)
       : diagnosis_{diagnosis}, docket_{docket}, iteration_{iteration}, findings_{findings} {}
@@ -82,8 +85,6 @@ class Hearing final : public Verdicts {
   std::vector<Finding>& findings_;
 };
 
-}  // namespace
-
 struct Diagnosis::Impl {
   DiagnosisOptions options;
   /// The first is "non-finite".
@@ -92,18 +93,19 @@ struct Diagnosis::Impl {
 
 Diagnosis::Diagnosis(DiagnosisOptions options) : impl_{new Impl{std::move(options)}} {
   const HealthThresholds& limits = impl_->options.thresholds;
+  std::vector<Docket>& dockets = impl_->dockets;
+  for (const auto& rules :
+       {{health::non_finite_rule(limits)}, health::tensor_rules(limits), health::loss_rules(limits)}) {
+    for (const HealthRule& rule : rules) dockets.push_back({rule});
+  }
   std::set<std::string> names;
-  for (const auto& rules : {{health::non_finite_rule(limits)},
-                            health::tensor_rules(limits),
-                            health::loss_rules(limits),
-                            impl_->options.rules}) {
-    for (const HealthRule& rule : rules) {
-      if (!rule.apply || rule.name.empty() || !names.insert(rule.name).second) {
-        throw ArgumentError{
-            fmt::format("The health rule {} needs a function, and a name of its own.", in_quotes(rule.name))};
-      }
-      impl_->dockets.push_back({rule});
+  for (const HealthRule& rule : impl_->options.rules) {
+    if (!rule.apply || rule.name.empty() || !names.insert(rule.name).second) {
+      throw ArgumentError{
+          fmt::format("The health rule {} needs a function, and a name of its own.", in_quotes(rule.name))};
     }
+    const auto same = std::ranges::find_if(dockets, [&](const Docket& known) { return known.rule.name == rule.name; });
+    (same != dockets.end() ? *same : dockets.emplace_back()).rule = rule;
   }
 }
 Diagnosis::Diagnosis(Diagnosis&&) noexcept = default;
@@ -115,7 +117,7 @@ std::vector<Finding> Diagnosis::examine(std::int64_t iteration, std::span<const 
   const std::size_t rules = health::is_broken(sample, impl_->options.thresholds) ? 1 : impl_->dockets.size();
   std::vector<Finding> findings;
   for (Docket& docket : std::span{impl_->dockets}.first(rules)) {
-    Hearing hearing{*this, docket, iteration, findings};
+    detail::Hearing hearing{*this, docket, iteration, findings};
     docket.rule.apply(sample, hearing);
   }
   return findings;
@@ -126,7 +128,7 @@ bool Diagnosis::ignores(const Finding& finding) const {
   return matches_any(patterns, finding.rule) || matches_any(patterns, finding.rule + ':' + finding.tensor);
 }
 
-void Diagnosis::serialize(Serializer& fields) {
+void Diagnosis::serialize(const Serializer& fields) {
   for (Docket& docket : impl_->dockets) {
     if (fields.saving() || fields.contains(docket.rule.name)) docket.serialize(fields.child(docket.rule.name));
   }

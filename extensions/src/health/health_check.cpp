@@ -57,7 +57,7 @@ void HealthCheck::on_error(Context& context, std::exception_ptr /*error*/) {
   examine_all(context);
 }
 
-void HealthCheck::serialize(Serializer& fields) { diagnosis_.serialize(fields); }
+void HealthCheck::serialize(const Serializer& fields) { diagnosis_.serialize(fields); }
 
 void HealthCheck::examine_all(Context& context) {
   while (!waiting_.empty()) examine_oldest(context);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "health/rules.hpp"
 
@@ -70,7 +71,10 @@ void unchanged_parameter(const HealthSample& sample, Verdicts& verdicts) {
 void all_zero(const HealthSample& sample, Verdicts& verdicts) {
   for (std::size_t row = 0; const TensorHealth& data : sample.data) {
     const TensorHealth* const grad = find(sample.grad, data.name, row++);
-    verdicts.judge(data.name, data.absmax == 0 || (grad != nullptr && grad->absmax == 0),
+    // A bias that no gradient reaches stays zero, but that is the rule "unchanged-parameter".
+    const bool is_zero =
+        grad != nullptr ? data.absmax == 0 || grad->absmax == 0 : sample.grad.empty() && data.absmax == 0;
+    verdicts.judge(data.name, is_zero,
                    [&] { return data.absmax == 0 ? "All its values are zero." : "All of its gradient is zero."; });
   }
   for (const TensorHealth& output : sample.output) {
@@ -99,8 +103,9 @@ void small_update(const HealthSample& sample, Verdicts& verdicts, double limit) 
 
 void idle_units(const HealthSample& sample, Verdicts& verdicts, double limit, double TensorHealth::*share,
                 const char* state) {
-  for (const TensorHealth& output : sample.output) {
-    verdicts.judge(output.name, output.*share > limit,
+  for (bool has_input = true; const TensorHealth& output : sample.output) {
+    // After a layer that gives only zeros, the fault is that layer's.
+    verdicts.judge(output.name, std::exchange(has_input, output.absmax != 0) && output.*share > limit,
                    [&] { return fmt::format("{:.0f}% of its {}.", 100 * output.*share, state); });
   }
 }

@@ -116,9 +116,10 @@ Hdf5Reporter::Hdf5Reporter(std::filesystem::path path, Hdf5Options options)
   const auto taken = own_attributes({});
   for (const auto& [name, value] : impl_->options.attributes) {
     const auto* const text = std::get_if<std::string>(&value);
-    if (name.empty() || taken.contains(name) || !is_text(name) || (text != nullptr && !is_text(*text))) {
+    if (name.empty() || name.starts_with("spotter_") || taken.contains(name) || !is_text(name) ||
+        (text != nullptr && !is_text(*text))) {
       throw ArgumentError{fmt::format(
-          "Hdf5Reporter: the attribute {} needs a name that the report does not use, and UTF-8 without NUL.",
+          "Hdf5Reporter: the attribute {} needs a name that the report does not use or reserve, and UTF-8 without NUL.",
           in_quotes(name))};
     }
   }
@@ -143,7 +144,7 @@ void Hdf5Reporter::write(const Row& row) {
   impl_->commit_if_due();
 }
 
-void Hdf5Reporter::note(const Finding& finding) { impl_->findings.add(finding); }
+void Hdf5Reporter::on_finding(const Finding& finding) { impl_->findings.add(finding); }
 void Hdf5Reporter::poll() { impl_->commit_if_due(); }
 
 void Hdf5Reporter::commit() { impl_->commit(); }

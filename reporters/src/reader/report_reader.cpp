@@ -36,12 +36,12 @@ ReportReader::ReportReader(ReportReader&&) noexcept = default;
 ReportReader& ReportReader::operator=(ReportReader&&) noexcept = default;
 ReportReader::~ReportReader() = default;
 
-const ReportReader::Attributes& ReportReader::attributes() const { return impl_->attributes; }
+const ReportReader::Attributes& ReportReader::attributes() const& { return impl_->attributes; }
 
-const std::vector<Finding>& ReportReader::findings() const { return impl_->findings; }
-const std::vector<ReportColumn>& ReportReader::columns() const { return impl_->catalogue.columns; }
+const std::vector<Finding>& ReportReader::findings() const& { return impl_->findings; }
+const std::vector<ReportColumn>& ReportReader::columns() const& { return impl_->catalogue.columns; }
 
-const ReportColumn* ReportReader::find(std::string_view key) const {
+const ReportColumn* ReportReader::find(std::string_view key) const& {
   const auto found = std::ranges::lower_bound(columns(), key, std::less{}, &ReportColumn::key);
   return found != columns().end() && found->key == key ? &*found : nullptr;
 }

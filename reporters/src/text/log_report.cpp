@@ -84,7 +84,7 @@ void LogReport::close() {
   impl_->file.reset();
 }
 
-void LogReport::serialize(Serializer& fields) {
+void LogReport::serialize(const Serializer& fields) {
   impl_->window.serialize(fields);
   fields("last_line", impl_->last_line);
   impl_->restored |= fields.loading();

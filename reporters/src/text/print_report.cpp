@@ -66,6 +66,6 @@ void PrintReport::open(const RunDescription& run) {
 
 void PrintReport::write(const Row& row) { impl_->print(impl_->window.add(row)); }
 void PrintReport::close() { impl_->print(impl_->window.finish()); }
-void PrintReport::serialize(Serializer& fields) { impl_->window.serialize(fields); }
+void PrintReport::serialize(const Serializer& fields) { impl_->window.serialize(fields); }
 
 }  // namespace spotter

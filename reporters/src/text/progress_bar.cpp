@@ -44,7 +44,7 @@ struct ProgressBar::Impl {
   }
 
   void draw_if_due() {
-    const double interval = options.update_interval.value_or(console.is_terminal() ? 0.1 : 30);
+    const double interval = options.refresh_seconds.value_or(console.is_terminal() ? 0.1 : 30);
     if (now.iteration == drawn_iteration || std::chrono::duration<double>(Clock::now() - drawn).count() < interval)
       return;
     drawn = Clock::now();
@@ -65,7 +65,7 @@ struct ProgressBar::Impl {
 };
 
 ProgressBar::ProgressBar(ProgressOptions options) : impl_{std::make_unique<Impl>(Impl{options})} {
-  if (options.bar_length < 0 || options.bar_length > 1000 || !(options.update_interval.value_or(0) >= 0)) {
+  if (options.bar_length < 0 || options.bar_length > 1000 || !(options.refresh_seconds.value_or(0) >= 0)) {
     throw ArgumentError{"ProgressBar: the bar's length must be from 0 to 1000, and the interval not negative."};
   }
 }

@@ -7,10 +7,10 @@
 
 namespace spotter {
 
-void save_plot(const std::filesystem::path& path, const std::vector<Series>& series, const PlotLabels& labels) {
+void save_plot(const std::filesystem::path& path, const std::vector<Series>& series, const PlotOptions& options) {
   constexpr double width = 720;
   std::int64_t room = 1'000'000;
-  svg::Chart chart{.title = labels.title, .x_label = labels.x, .y_label = labels.y};
+  svg::Chart chart{.title = options.title, .x_label = options.x_label, .y_label = options.y_label};
   for (const Series& one : series) {
     if (one.x.size() != one.y.size()) {
       throw ArgumentError{fmt::format("save_plot: {} has {} values of x and {} of y.", in_quotes(one.name),

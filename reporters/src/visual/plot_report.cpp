@@ -28,13 +28,13 @@ struct PlotReport::Impl {
 
   std::filesystem::path path;
   std::vector<std::string> keys;
-  PlotOptions options;
+  PlotReportOptions options;
   Window window{options.window, keys};
   std::map<std::string, Thinned> curves{};
   PictureFile file{path, [this] { return draw(); }};
 };
 
-PlotReport::PlotReport(std::filesystem::path path, const std::vector<std::string>& keys, PlotOptions options)
+PlotReport::PlotReport(std::filesystem::path path, const std::vector<std::string>& keys, PlotReportOptions options)
     : impl_{new Impl{std::move(path), keys, std::move(options)}} {
   if (keys.empty()) throw ArgumentError{"PlotReport: there are no keys to draw. Give one such as \"main/loss\"."};
 }
@@ -56,7 +56,7 @@ void PlotReport::close() {
   impl_->file.redraw();
 }
 
-void PlotReport::serialize(Serializer& fields) {
+void PlotReport::serialize(const Serializer& fields) {
   impl_->window.serialize(fields);
   serialize_map(fields.child("curves"), impl_->curves);
 }

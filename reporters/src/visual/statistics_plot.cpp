@@ -161,7 +161,7 @@ void StatisticsPlot::write(const Row& row) {
 void StatisticsPlot::poll() { impl_->file.poll(); }
 void StatisticsPlot::close() { impl_->file.redraw(); }
 
-void StatisticsPlot::serialize(Serializer& fields) {
+void StatisticsPlot::serialize(const Serializer& fields) {
   fields("rows", impl_->rows);
   fields("has_more", impl_->has_more);
   serialize_map(fields.child("fans"), impl_->fans);

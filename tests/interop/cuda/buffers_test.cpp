@@ -53,3 +53,21 @@ TEST_CASE("a run leaves the caller's device and pending error alone", "[cuda]") 
   CHECK(current == count - 1);
   cudaSetDevice(0);
 }
+
+TEST_CASE("the memory of streams that come and go is reused, and can be given back", "[cuda]") {
+  const auto work = [] {
+    const Stream stream = Stream::create(device());
+    const Tensor tensor = Tensor::zeros({1'000'000}, DType::float32, stream);
+    CHECK(Value{tensor}.to_host().back() == 0);
+    return tensor.data();
+  };
+  const void* const first = work();
+  const auto pinnings = cuda_counter("malloc_host_calls");
+  CHECK(work() == first);
+  CHECK(cuda_counter("malloc_host_calls") == pinnings);
+
+  device().release_cached_memory();
+  cudaPointerAttributes place{};
+  REQUIRE(cudaPointerGetAttributes(&place, first) == cudaSuccess);
+  CHECK(place.type == cudaMemoryTypeUnregistered);
+}

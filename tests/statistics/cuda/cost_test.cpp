@@ -80,6 +80,8 @@ TEST_CASE("a plan can be captured in a graph and replayed", "[cuda]") {
   cudaGraphExec_t replay = nullptr;
   REQUIRE(cudaStreamBeginCapture(native, cudaStreamCaptureModeGlobal) == cudaSuccess);
   plan.run();
+  CHECK_THROWS_WITH(plan.results(), test::says("only StatisticsPlan::run() can be"));
+  CHECK_THROWS_WITH(tensor.copy_from(Tensor::zeros({50'000})), test::says("being captured"));
   REQUIRE(cudaStreamEndCapture(native, &graph) == cudaSuccess);
   REQUIRE(cudaGraphInstantiate(&replay, graph, 0) == cudaSuccess);
 

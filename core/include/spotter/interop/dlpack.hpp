@@ -52,6 +52,8 @@ inline Stream stream_from(DLDevice place, const std::optional<Stream>& given) {
     throw ArgumentError{"from_dlpack: the device type " + std::to_string(place.device_type) +
                         " is neither the CPU nor CUDA. Copy the tensor to one of those."};
   }
+  // Managed memory belongs to no one GPU, and its id is always 0.
+  if (place.device_type == kDLCUDAManaged && given && !given->device().is_cpu()) return *given;
   const Device device = on_gpu ? Device::cuda(place.device_id) : Device::cpu();
   if (!given || given->device() == device) return given.value_or(device);
   throw ArgumentError{"from_dlpack: the tensor is on " + device.name() + " but the stream on " +

@@ -97,7 +97,7 @@ class SPOTTER_API Iterator {
   [[nodiscard]] const IteratorOptions& options() const { return options_; }
 
   /// The position and the seed. Refuses the state of a data set of another size.
-  void serialize(Serializer& fields);
+  void serialize(const Serializer& fields);
 
  private:
   friend class Dataset;

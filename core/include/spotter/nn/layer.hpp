@@ -52,7 +52,7 @@ class SPOTTER_API Layer {
   virtual TensorView backward(const BackwardPass& pass) = 0;
 
   /// Names whatever a resume needs besides the weights.
-  virtual void serialize(Serializer& /*fields*/) {}
+  virtual void serialize(const Serializer& /*fields*/) {}
 
   /// The start of an error message, such as `Linear "l1"`.
   [[nodiscard]] std::string label() const;

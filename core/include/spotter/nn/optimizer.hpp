@@ -138,7 +138,7 @@ class SPOTTER_API Optimizer {
   void set_hyperparameter(std::string_view name, double value);
 
   /// The hyperparameters, the counters and the state of these weights. Refuses what another rule saved.
-  void serialize(Serializer& fields, const Weights& weights);
+  void serialize(const Serializer& fields, const Weights& weights);
 
  private:
   struct State;

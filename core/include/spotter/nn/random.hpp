@@ -21,7 +21,7 @@ class SPOTTER_API Random {
   /// Gives each rank of a job its own draws from one saved state. Those of rank 0 are the usual ones.
   void set_rank(int rank) { rank_ = static_cast<std::uint64_t>(rank); }
 
-  void serialize(Serializer& fields);
+  void serialize(const Serializer& fields);
 
  private:
   [[nodiscard]] std::uint64_t next_key();

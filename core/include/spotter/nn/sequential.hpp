@@ -67,7 +67,7 @@ class SPOTTER_API Sequential final : public Model {
   [[nodiscard]] std::vector<LayerOutline> outline() const override;
   /// Of the last forward() and backward(), with the input under the name "input" unless a layer has that.
   [[nodiscard]] std::vector<Tap> taps() const override;
-  void serialize(Serializer& fields) override;
+  void serialize(const Serializer& fields) override;
 
  private:
   struct State;
@@ -75,3 +75,6 @@ class SPOTTER_API Sequential final : public Model {
 };
 
 }  // namespace spotter::nn
+
+template <>
+inline constexpr bool spotter::detail::is_handle<spotter::nn::Sequential> = true;

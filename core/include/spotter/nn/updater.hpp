@@ -41,7 +41,7 @@ class SPOTTER_API StandardUpdater : public Updater {
   void set_hyperparameter(std::string_view name, double value) override;
   [[nodiscard]] std::vector<LayerOutline> outline() const override;
   [[nodiscard]] std::vector<Tap> taps() const override;
-  void serialize(Serializer& fields) override;
+  void serialize(const Serializer& fields) override;
 
  protected:
   explicit StandardUpdater(UpdaterOptions options = {});

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <spotter/runtime/error.hpp>
 #include <spotter/runtime/tensor.hpp>
+#include <string>
 #include <string_view>
 
 namespace spotter {
@@ -42,16 +43,21 @@ class SPOTTER_API Communicator {
   [[nodiscard]] virtual int local_rank() const { return rank(); }
   [[nodiscard]] Part part() const { return {rank(), size()}; }
 
-  /// Of float32, float64 or int64.
-  virtual void all_reduce(const TensorView& /*values*/, Reduction /*reduction*/) {}
+  /// Of float32, float64 or int64. An override throws for a Reduction that it does not know.
+  virtual void all_reduce(const TensorView& /*values*/, Reduction /*reduction*/) { expect_alone("all_reduce"); }
   /// Gives every rank the values of rank 0.
-  virtual void broadcast(const TensorView& /*values*/) {}
+  virtual void broadcast(const TensorView& /*values*/) { expect_alone("broadcast"); }
 
   /// Tells the other ranks that this one has failed. No collective call works after that. Does not block.
   virtual void abandon(std::string_view /*message*/) noexcept {}
   /// After a failure, waits a limited time for the other ranks to call this too. A launcher ends them all as soon as
   /// one exits, so this is their time to close their files.
   virtual void leave() noexcept {}
+
+ private:
+  void expect_alone(const std::string& call) const {
+    if (size() > 1) throw ArgumentError{"A Communicator of several ranks must override " + call + "()."};
+  }
 };
 
 }  // namespace spotter

@@ -37,6 +37,9 @@ class SPOTTER_API Device {
   /// Why automatic() chose the CPU; empty for any other device.
   [[nodiscard]] std::string fallback_reason() const;
 
+  /// Gives the GPU memory that Spotter keeps for reuse back to CUDA, for other libraries to have. Blocks.
+  void release_cached_memory() const;
+
   friend bool operator==(const Device& a, const Device& b) { return a.index_ == b.index_; }
 
  private:

@@ -10,6 +10,7 @@
 namespace spotter {
 
 /// The type of a tensor's elements. `float8_e4m3` is the variant without infinities (PyTorch's `float8_e4m3fn`).
+/// Snapshots store these numbers, so new types go at the end.
 enum class DType : std::uint8_t {
   float32,
   float64,

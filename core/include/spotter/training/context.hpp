@@ -57,10 +57,10 @@ class SPOTTER_API Context {
 
   /// Adds a value to this step's row. An extension's keys go under its name, and a step's under "main" unless they
   /// have a slash; a leading slash makes a key absolute. Throws ArgumentError for a key that a report cannot hold,
-  /// and in on_stop() and finalize(), which come after the last row.
+  /// and where no row is open: in prepare(), before_save(), on_stop() and finalize().
   void report(std::string_view key, Value value, ReportOptions options = {});
 
-  /// Gives a finding to every extension and reporter. on_stop() and on_error() may do so too.
+  /// Gives a finding to every extension and reporter. It belongs in a step, in on_stop() or in on_error().
   void report(const Finding& finding);
 
   /// For the step: whether any extension wants its taps. Count the examples first if a trigger counts epochs.
@@ -71,7 +71,8 @@ class SPOTTER_API Context {
   void tap(std::string_view name, const TensorView& tensor, TapOptions options = {});
 
   /// Statistics of every parameter's data or gradient, labelled by name, in one batch. Parameters without a gradient
-  /// are left out. Within one moment of a step, everyone who asks the same question shares one computation.
+  /// are left out. Within one moment of a step, everyone who asks the same question shares one computation, so
+  /// an extension that edits the tensors should run after those that look at them.
   /// For an extension it is a collective call over communicator().
   [[nodiscard]] Statistics statistics(Attribute attribute, const StatisticsOptions& options = {});
   [[nodiscard]] Statistics statistics(Attribute attribute, std::initializer_list<Statistic> statistics);
@@ -82,7 +83,8 @@ class SPOTTER_API Context {
 
   /// For the step: marks the moment when the gradients are complete and not yet clipped or decayed, and runs each
   /// extension's before_update(). False means that one of them skipped the update. Further calls in the same step
-  /// only repeat the answer. With several ranks, it first averages the gradients.
+  /// only repeat the answer. With several ranks, it first averages the gradients; a step that never calls it does so
+  /// itself.
   [[nodiscard]] bool before_update();
 
   /// For an extension's before_update(): leaves the weights as they are in this step.

@@ -50,7 +50,8 @@ class SPOTTER_API Extension {
   /// Called during a step with outputs or gradients of layers, which are valid only in this call. See `takes_taps`.
   virtual void on_taps(Context& /*context*/, std::span<const Tap> /*taps*/) {}
 
-  /// Called in every step, whatever the trigger, when the gradients are complete and the weights not yet changed.
+  /// Called from Context::before_update(), whatever the trigger: the gradients are complete, and the weights not yet
+  /// changed. A loop of the user's own may never call that.
   virtual void before_update(Context& /*context*/) {}
 
   /// Called after the update in each step where the trigger fires.
@@ -72,7 +73,7 @@ class SPOTTER_API Extension {
   virtual void finalize(Context& /*context*/) {}
 
   /// Names whatever a resumed run needs in order to equal an unbroken one.
-  virtual void serialize(Serializer& /*fields*/) {}
+  virtual void serialize(const Serializer& /*fields*/) {}
 };
 
 }  // namespace spotter

@@ -25,15 +25,20 @@ class SPOTTER_API ExtensionManager {
   /// For a model that is only a fixed list of tensors.
   explicit ExtensionManager(std::vector<Parameter> parameters = {}, ManagerOptions options = {});
 
+  explicit ExtensionManager(std::initializer_list<Parameter> parameters, ManagerOptions options)
+      : ExtensionManager{std::vector<Parameter>(parameters), std::move(options)} {}
+
   ExtensionManager(ExtensionManager&&) noexcept;
 
-  /// Finishes the run if finish() was not called, so that no row is lost; errors then go to standard error.
+  /// Finishes the run if finish() was not called, so that no row is lost; errors then go to standard error. If an
+  /// exception is leaving the loop, the run ends as after an error.
   ~ExtensionManager();
 
   /// Attaches an extension, before the first step, and returns the attached object.
-  template <std::derived_from<Extension> E>
-  E& extend(E extension, ExtensionOptions options = {}) {
-    auto owned = std::make_shared<E>(std::move(extension));
+  template <class E>
+  requires std::derived_from<std::remove_cvref_t<E>, Extension> E& extend(E&& extension,
+                                                                          ExtensionOptions options = {}) {
+    auto owned = own(std::forward<E>(extension));
     extend(owned, std::move(options));
     return *owned;
   }
@@ -41,9 +46,9 @@ class SPOTTER_API ExtensionManager {
   void extend(std::function<void(Context&)> function, ExtensionOptions options = {});
 
   /// Attaches a reporter, before the first step, and returns the attached object.
-  template <std::derived_from<Reporter> R>
-  R& extend(R reporter) {
-    auto owned = std::make_shared<R>(std::move(reporter));
+  template <class R>
+  requires std::derived_from<std::remove_cvref_t<R>, Reporter> R& extend(R&& reporter) {
+    auto owned = own(std::forward<R>(reporter));
     extend(owned);
     return *owned;
   }
@@ -75,6 +80,13 @@ class SPOTTER_API ExtensionManager {
   [[nodiscard]] bool stop_requested() const;
 
  private:
+  template <class T>
+  static auto own(T&& object) {
+    static_assert(!std::is_lvalue_reference_v<T>,
+                  "extend() would attach a copy. Give it std::move(object) and use what it returns, or a shared_ptr.");
+    return std::make_shared<std::remove_cvref_t<T>>(std::forward<T>(object));
+  }
+
   std::unique_ptr<detail::Run> run_;
 };
 

@@ -63,7 +63,7 @@ class SPOTTER_API Model {
   [[nodiscard]] virtual std::vector<Tap> taps() const { return {}; }
 
   /// Everything that a resume needs; by default the parameters' data.
-  virtual void serialize(Serializer& fields);
+  virtual void serialize(const Serializer& fields);
 };
 
 /// A model that can take its own training steps, for a Trainer to drive.

@@ -49,7 +49,7 @@ class SPOTTER_API Reporter {
   virtual void write(const Row& row) = 0;
 
   /// Called for each finding, in its turn among the rows.
-  virtual void note(const Finding& /*finding*/) {}
+  virtual void on_finding(const Finding& /*finding*/) {}
 
   /// Called several times a second, with or without new rows, for work that is due by the clock.
   virtual void poll() {}
@@ -61,7 +61,7 @@ class SPOTTER_API Reporter {
   virtual void close() {}
 
   /// Called only while no row is queued; on a resume, before open().
-  virtual void serialize(Serializer& /*fields*/) {}
+  virtual void serialize(const Serializer& /*fields*/) {}
 };
 
 }  // namespace spotter

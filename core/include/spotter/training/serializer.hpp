@@ -15,9 +15,9 @@ namespace spotter {
 /// Saved state, by slash-separated key: text, or a tensor on the CPU that shares nothing with the live run.
 using SavedState = std::map<std::string, std::variant<Tensor, std::string>, std::less<>>;
 
-/// Saves or restores an object's fields. One `serialize(Serializer&)` names each field once and serves both ways:
+/// Saves or restores an object's fields. One `serialize(const Serializer&)` names each field once and serves both ways:
 ///
-///     void serialize(Serializer& fields) override { fields("calls", calls_); }
+///     void serialize(const Serializer& fields) override { fields("calls", calls_); }
 ///
 /// Restoring calls it twice: first only to check that every field is there and fits, then with loading() true.
 class SPOTTER_API Serializer {
@@ -49,7 +49,7 @@ class SPOTTER_API Serializer {
 
   /// Checks, changing nothing, that the fields here are exactly those that `serialize` names or asks contains()
   /// about. Throws ArgumentError for the first that is missing, does not fit or is left over.
-  void check_all(const std::function<void(Serializer&)>& serialize) const;
+  void check_all(const std::function<void(const Serializer&)>& serialize) const;
 
  private:
   template <Element T>
@@ -65,5 +65,11 @@ class SPOTTER_API Serializer {
   std::string prefix_;
   std::set<std::string, std::less<>>* unvisited_ = nullptr;
 };
+
+namespace detail {
+/// Whether copies of a T are the same object.
+template <class T>
+inline constexpr bool is_handle = false;
+}  // namespace detail
 
 }  // namespace spotter

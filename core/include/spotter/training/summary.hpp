@@ -31,7 +31,7 @@ class SPOTTER_API Summary {
   [[nodiscard]] Value max() const;
 
   /// Saving blocks. A restored window continues bit for bit.
-  void serialize(Serializer& fields);
+  void serialize(const Serializer& fields);
 
  private:
   struct Impl;

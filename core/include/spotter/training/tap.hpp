@@ -11,12 +11,12 @@ enum class Activation : std::uint8_t { other, relu, tanh, sigmoid };
 
 struct TapOptions {
   /// The tensor is the gradient that flows into the output of this name.
-  bool gradient = false;
+  bool grad = false;
   Activation activation = Activation::other;
   /// The dimension that runs over units or channels. A negative one counts from the end.
   int unit_dimension = 1;
-  /// What the tensor has been multiplied by, such as a loss scale. Its statistics are divided by it.
-  double scale = 1;
+  /// What the tensor has been multiplied by. Its statistics are divided by it.
+  double loss_scale = 1;
 };
 
 /// A layer's output, or its gradient, as a step computed it.

@@ -26,7 +26,7 @@ class SPOTTER_API TriggerRule {
   /// condition ended the run that this one resumes.
   [[nodiscard]] virtual bool ended(const Context& /*context*/, bool fired) const { return fired; }
 
-  virtual void serialize(Serializer& /*fields*/) {}
+  virtual void serialize(const Serializer& /*fields*/) {}
 };
 
 /// Says when an extension acts or a run stops. Each copy has its own state.

@@ -3,6 +3,7 @@
 #include <spotter/distributed.hpp>
 
 #include "interop/distributed/nccl_module.hpp"
+#include "runtime/backend.hpp"
 #include "runtime/cuda_module.hpp"
 
 namespace spotter::distributed {
@@ -10,6 +11,7 @@ namespace {
 
 bool is_usable(int index) {
   try {
+    gpu().make_current(index);
     return !Device::cuda(index).is_cpu();
   } catch (const DeviceError&) {
     return false;
@@ -31,7 +33,7 @@ Device local_device(const Communicator& ranks, std::string_view choice) {
   if (is_usable(place)) return Device::cuda(place);
   int count = 0;
   while (count < place && is_usable(count)) ++count;
-  return count > 0 ? Device::cuda(place % count) : Device::parse(choice);
+  return count > 0 && is_usable(place % count) ? Device::cuda(place % count) : Device::parse(choice);
 }
 
 std::shared_ptr<Communicator> from_nccl(void* nccl) {

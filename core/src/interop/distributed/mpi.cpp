@@ -166,8 +166,11 @@ std::shared_ptr<Communicator> join_world() {
   int started = 0;
   MPI_Initialized(&started);
   if (started == 0 && !under_launcher()) return std::make_shared<Communicator>();
-  // Only the training thread calls MPI, but it need not be the first thread.
-  if (int provided = 0; started == 0) check_mpi(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided));
+  if (int provided = 0; started == 0) {
+    // Only the training thread calls MPI, but it need not be the first thread.
+    check_mpi(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided));
+    if (provided < MPI_THREAD_SERIALIZED) throw Error{"Starting MPI: this one was built without support for threads."};
+  }
   auto ranks = std::make_shared<MpiCommunicator>(MPI_COMM_WORLD, nullptr);
   if (started == 0) on_exit(end_mpi, ranks.get());
   return ranks;

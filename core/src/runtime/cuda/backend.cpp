@@ -49,11 +49,25 @@ class CudaRuntime final : public GpuBackend {
 
   std::string model(int index) override { return properties_of(index).name; }
 
+  void make_current(int index) override {
+    if (cudaSetDevice(index) != cudaSuccess) cudaGetLastError();
+  }
+
+  void ignore_captures() override {
+    cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+    if (cudaThreadExchangeStreamCaptureMode(&mode) != cudaSuccess) cudaGetLastError();
+  }
+
+  void release_cache(int index) override { free_unused_blocks(index); }
+
   std::shared_ptr<void> create_stream(int index) override {
     const DeviceScope scope{index};
     cudaStream_t stream = nullptr;
     check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "making a stream");
-    return {stream, cudaStreamDestroy};
+    return {stream, [index](cudaStream_t done) {
+              share_blocks_of(index, done);
+              cudaStreamDestroy(done);
+            }};
   }
 
   void synchronize(const Stream& stream) override {

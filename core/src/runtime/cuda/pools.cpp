@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <cstring>
 #include <deque>
@@ -31,8 +32,21 @@ struct Kind {
   }
 };
 
+/// The stream of a block on which no work is queued.
+constexpr unsigned long long any_stream = ~0ULL;
+
+/// A replay would use blocks that the pools have since given to others.
+void expect_no_capture(const Stream& stream) {
+  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+  check(cudaStreamIsCapturing(native(stream), &status), "asking whether a stream is being captured");
+  if (status == cudaStreamCaptureStatusNone) return;
+  throw ArgumentError{
+      "The stream is being captured in a CUDA graph, and of Spotter's calls only StatisticsPlan::run() can be."};
+}
+
 /// Rounds up to one of 16 sizes in each doubling, which wastes at most 6%.
 Kind kind_for(std::size_t bytes, const Stream& stream) {
+  expect_no_capture(stream);
   const std::size_t step = std::max(std::bit_floor(bytes) / 16, allocation_alignment);
   Kind kind{stream.device().index(), 0, (bytes + step - 1) / step * step};
   check(cudaStreamGetId(native(stream), &kind.stream), "identifying a stream");
@@ -44,11 +58,22 @@ class FreeBlocks {
  public:
   std::optional<Block> take(const Kind& kind) {
     const std::lock_guard lock{mutex_};
-    std::vector<Block>& blocks = blocks_[kind];
-    if (blocks.empty()) return std::nullopt;
-    const Block block = blocks.back();
-    blocks.pop_back();
-    return block;
+    for (const unsigned long long stream : {kind.stream, any_stream}) {
+      const auto found = blocks_.find({kind.device, stream, kind.bytes});
+      if (found == blocks_.end() || found->second.empty()) continue;
+      const Block block = found->second.back();
+      found->second.pop_back();
+      return block;
+    }
+    return std::nullopt;
+  }
+
+  void share(int device, unsigned long long stream) {
+    const std::lock_guard lock{mutex_};
+    for (auto own = blocks_.lower_bound({device, stream, 0});
+         own != blocks_.end() && own->first.device == device && own->first.stream == stream; own = blocks_.erase(own)) {
+      std::ranges::copy(own->second, std::back_inserter(blocks_[{device, any_stream, own->first.bytes}]));
+    }
   }
 
   void put(const Kind& kind, Block block) {
@@ -92,8 +117,7 @@ void* try_allocate(std::size_t bytes) {
 
 void* allocate_fresh(const Kind& kind) {
   if (void* const memory = try_allocate(kind.bytes)) return memory;
-  check(cudaDeviceSynchronize(), "finishing work to free memory");
-  for (void* const block : the<FreeBlocks<void*>>().take_all(kind.device)) check(cudaFree(block), "freeing memory");
+  free_unused_blocks(kind.device);
   if (void* const memory = try_allocate(kind.bytes)) return memory;
 
   std::size_t free = 0;
@@ -154,8 +178,9 @@ class Uploads {
 
   void copy(void* target, const void* source, std::size_t bytes, const Stream& stream) {
     const std::size_t capacity = std::max(std::bit_ceil(bytes), allocation_alignment);
-    const std::lock_guard lock{mutex_};
-    std::deque<Pinned>& used = used_[{stream.device().index(), 0, capacity}];
+    auto& [mutex, by_capacity] = of(stream.device().index());
+    const std::lock_guard lock{mutex};
+    std::deque<Pinned>& used = by_capacity[capacity];
     if (used.size() * capacity >= 64 * megabyte) used.front().wait();
     if (!used.empty() && used.front().ready()) {
       used.push_back(used.front());
@@ -170,9 +195,20 @@ class Uploads {
   }
 
  private:
+  /// Each GPU has a lock of its own, since a wait for one must not hold up the thread that feeds another.
+  struct Blocks {
+    std::mutex mutex;
+    /// Oldest first.
+    std::map<std::size_t, std::deque<Pinned>> by_capacity;
+  };
+
+  Blocks& of(int device) {
+    const std::lock_guard lock{mutex_};
+    return devices_[device];
+  }
+
   std::mutex mutex_;
-  /// Oldest first.
-  std::map<Kind, std::deque<Pinned>> used_;
+  std::map<int, Blocks> devices_;
 };
 
 class StagedDownload final : public Download {
@@ -180,18 +216,22 @@ class StagedDownload final : public Download {
   StagedDownload(const Kind& kind, const Pinned& block) : kind_{kind}, block_{block} {}
   StagedDownload(const StagedDownload&) = delete;
   StagedDownload& operator=(const StagedDownload&) = delete;
-  ~StagedDownload() override { the<FreeBlocks<Pinned>>().put(kind_, block_); }
+  ~StagedDownload() override {
+    the<FreeBlocks<Pinned>>().put({kind_.device, arrived_ ? any_stream : kind_.stream, kind_.bytes}, block_);
+  }
 
   [[nodiscard]] bool ready() const override { return block_.ready(); }
 
   [[nodiscard]] const void* wait() const override {
     if (!block_.ready()) block_.wait();
+    arrived_ = true;
     return block_.memory;
   }
 
  private:
   Kind kind_;
   Pinned block_;
+  mutable std::atomic<bool> arrived_ = false;
 };
 
 }  // namespace
@@ -203,8 +243,23 @@ std::shared_ptr<void> allocate_on_device(std::size_t bytes, const Stream& stream
   return {reused ? *reused : allocate_fresh(kind), [kind](void* block) { the<FreeBlocks<void*>>().put(kind, block); }};
 }
 
+void free_unused_blocks(int device) {
+  const DeviceScope scope{device};
+  const std::vector<void*> blocks = the<FreeBlocks<void*>>().take_all(device);
+  check(cudaDeviceSynchronize(), "finishing work to free memory");
+  for (void* const block : blocks) check(cudaFree(block), "freeing memory");
+}
+
+void share_blocks_of(int device, cudaStream_t stream) {
+  unsigned long long id = 0;
+  if (cudaStreamQuery(stream) != cudaSuccess || cudaStreamGetId(stream, &id) != cudaSuccess) return;
+  the<FreeBlocks<void*>>().share(device, id);
+  the<FreeBlocks<Pinned>>().share(device, id);
+}
+
 void upload_staged(void* target, const void* source, std::size_t bytes, const Stream& stream) {
   const DeviceScope scope{stream};
+  expect_no_capture(stream);
   for (std::size_t done = 0; done < bytes; done += Uploads::piece_bytes) {
     the<Uploads>().copy(static_cast<std::byte*>(target) + done, static_cast<const std::byte*>(source) + done,
                         std::min(Uploads::piece_bytes, bytes - done), stream);

@@ -97,6 +97,11 @@ class ClassCounters {
   Bits<T> totals_[classes];
 };
 
+HWY_INLINE hn::Vec<Tag<double>> load_doubles(const double* values) { return hn::LoadU(Tag<double>{}, values); }
+HWY_INLINE hn::Vec<Tag<double>> load_doubles(const float* values) {
+  return hn::PromoteTo(Tag<double>{}, hn::LoadU(hn::Rebind<float, Tag<double>>{}, values));
+}
+
 enum class Moments : std::uint8_t {
   none,        ///< Only learns whether every value is finite.
   about_zero,  ///< Saves the subtraction, for data such as weights that lies around zero.
@@ -145,12 +150,7 @@ class Sums {
   };
 
   HWY_INLINE void add_part(Part& part, const T* values) const {
-    Doubles x;
-    if constexpr (std::is_same_v<T, float>) {
-      x = hn::PromoteTo(dd, hn::LoadU(hn::Rebind<float, Tag<double>>{}, values));
-    } else {
-      x = hn::LoadU(dd, values);
-    }
+    Doubles x = load_doubles(values);
     if constexpr (moments == Moments::centred) {
       part.magnitudes = hn::MulAdd(hn::Abs(x), scale_, part.magnitudes);
       x = hn::MulSub(x, scale_, shift_);

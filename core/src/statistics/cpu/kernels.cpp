@@ -8,14 +8,15 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "statistics/cpu/counts-inl.hpp"
 #include "statistics/cpu/passes-inl.hpp"
 #include "statistics/cpu/select-inl.hpp"
 
 namespace spotter::cpu::HWY_NAMESPACE {
 
 template <class T>
-constexpr Kernels<T> table{decode_elements<T>, keep_finite<T>, survey<T>,      classify<T>,
-                           split<T>,           select<T>,      count_digits<T>};
+constexpr Kernels<T> table{decode_elements<T>, keep_finite<T>, survey<T>,     classify<T>,
+                           split<T>,           select<T>,      count_bins<T>, count_digits<T>};
 
 const Kernels<float>* float_kernels() { return &table<float>; }
 const Kernels<double>* double_kernels() { return &table<double>; }

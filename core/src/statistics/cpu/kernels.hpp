@@ -8,6 +8,7 @@
 #include <span>
 #include <spotter/runtime/dtype.hpp>
 
+#include "statistics/bins.hpp"
 #include "statistics/census.hpp"
 #include "statistics/record.hpp"
 #include "statistics/sampling.hpp"
@@ -72,6 +73,9 @@ struct Kernels {
   /// Finds order statistics, given by ascending rank; the smallest value has `first_rank`. Destroys the values and
   /// what follows them in their buffer, and as many at `spare`.
   void (*select)(std::span<T> values, T* spare, std::int64_t first_rank, std::span<Wanted<T>> wanted);
+
+  /// Adds to the counter of each value's bin.
+  void (*count_bins)(Values values, const Bins& bins, std::int64_t* counters);
 
   /// Adds to a window's counters. The values need not be finite.
   void (*count_digits)(Values values, const Window& window, double* counters);

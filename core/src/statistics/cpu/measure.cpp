@@ -134,9 +134,7 @@ class Measurement {
     const Bins bins{tally_.min, tally_.max, std::max(request_.bins, 1)};
     for (Desk& desk : reader_.desks()) std::fill_n(desk.counters.begin(), counters, 0);
     reader_.sweep([&](std::span<const T> values, T*, Tally&, Desk& desk) -> std::size_t {
-      if (request_.bins > 0) {
-        for (const T value : values) ++desk.counters[bins.index(value)];
-      }
+      if (request_.bins > 0) reader_.run().count_bins(values, bins, desk.counters.data());
       if (request_.exponents) {
         for (const T value : values) desk.counters[layout.bins + exponent_class(value)] += value != 0 ? 1 : 0;
       }

@@ -1,4 +1,4 @@
-// The kernels that read every value of a tensor.
+// The kernels of the main pass over a tensor.
 
 #if defined(SPOTTER_PASSES_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef SPOTTER_PASSES_INL
@@ -254,33 +254,6 @@ std::size_t classify(std::span<const T> values, const Centre* centre, const Brac
     return brackets.count_ends ? classify_with<moments, true>(values, used, brackets, kept, tally)
                                : classify_with<moments, false>(values, used, brackets, kept, tally);
   });
-}
-
-template <class T>
-void count_digits(std::span<const T> values, const Window& window, double* counters) {
-  const Tag<T> d;
-  const T low = value_of<T>(static_cast<Key<T>>(window.first));
-  const auto lows = hn::Set(d, low);
-  const auto highs = hn::Set(d, value_of<T>(static_cast<Key<T>>(window.last)));
-  // Windows are narrow, so the few values inside are set aside, and counted one by one.
-  std::array<T, tile_size + slack> inside;
-  std::size_t count = 0;
-  Counter<T> below;
-  std::size_t index = 0;
-  for (; index + lanes_of<T> <= values.size(); index += lanes_of<T>) {
-    const auto x = hn::LoadU(d, &values[index]);
-    below.add(hn::Lt(x, lows));
-    const auto chosen = hn::And(hn::Ge(x, lows), hn::Le(x, highs));
-    if (HWY_UNLIKELY(!hn::AllFalse(d, chosen))) count += store_chosen(d, x, chosen, &inside[count]);
-  }
-  counters[0] += static_cast<double>(below.total());
-  for (const T value : values.subspan(index)) {
-    counters[0] += value < low ? 1 : 0;
-    inside[count++] = value;
-  }
-  for (const T value : std::span{inside}.first(count)) {
-    if (const int counter = window.counter_of(value); counter > 0) ++counters[counter];
-  }
 }
 
 }  // namespace spotter::cpu::HWY_NAMESPACE

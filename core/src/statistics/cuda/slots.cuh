@@ -69,8 +69,17 @@ class SlotFinder {
   }
 
   // A NaN comes only from a density of 0, and must then be step 0 like every other value of the bracket.
-  __device__ static unsigned saturate(float value) { return __float2uint_rz(value); }
-  __device__ static unsigned saturate(double value) { return __double2uint_rz(fmax(value, 0.0)); }
+  // PTX defines these conversions for values out of range, where CUDA's intrinsics do not.
+  __device__ static unsigned saturate(float value) {
+    unsigned step = 0;
+    asm("cvt.rzi.u32.f32 %0, %1;" : "=r"(step) : "f"(value));
+    return step;
+  }
+  __device__ static unsigned saturate(double value) {
+    unsigned step = 0;
+    asm("cvt.rzi.u32.f64 %0, %1;" : "=r"(step) : "d"(fmax(value, 0.0)));
+    return step;
+  }
 
   T quarters_[3];
 };

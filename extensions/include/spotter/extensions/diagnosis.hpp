@@ -40,6 +40,10 @@ struct HealthSample {
   std::vector<TensorHealth> output{}, output_grad{};
 };
 
+namespace detail {
+class Hearing;
+}
+
 /// Where a rule says what it makes of one sample.
 class SPOTTER_API Verdicts {
  public:
@@ -50,6 +54,10 @@ class SPOTTER_API Verdicts {
 
   /// Numbers that the rule keeps about a tensor, `count` of them and at first NaN. Snapshots save them.
   virtual std::span<double> memory(const std::string& tensor, std::size_t count) = 0;
+
+ private:
+  friend class detail::Hearing;
+  Verdicts() = default;
 };
 
 struct HealthRule {
@@ -83,7 +91,7 @@ struct DiagnosisOptions {
   HealthThresholds thresholds{};
   /// Shell patterns for findings to pass over, as "RULE" or "RULE:TENSOR".
   std::vector<std::string> ignore{};
-  /// Applied after the built-in ones.
+  /// Applied after the built-in ones. One with the name of a built-in rule takes its place.
   std::vector<HealthRule> rules{};
 };
 
@@ -104,7 +112,7 @@ class SPOTTER_API Diagnosis {
   /// Whether `ignore` passes over it.
   [[nodiscard]] bool ignores(const Finding& finding) const;
 
-  void serialize(Serializer& fields);
+  void serialize(const Serializer& fields);
 
  private:
   struct Impl;

@@ -41,7 +41,7 @@ class SPOTTER_API FailOnNonNumber final : public Extension {
   void run(Context& context) override;
   void on_stop(Context& context) override;
   void on_error(Context& context, std::exception_ptr error) override;
-  void serialize(Serializer& fields) override;
+  void serialize(const Serializer& fields) override;
 
  private:
   struct Check {

@@ -22,8 +22,8 @@ struct HealthCheckOptions {
 /// Applies a Diagnosis to what each step reported, and prints and reports the findings. It reads no tensor itself: its
 /// rules see the losses, and the tables of whichever ParameterStatistics and ActivationStatistics are attached.
 ///
-/// On a GPU it looks at a step once its values have arrived. To stop, it looks exactly 32 steps late instead, so that
-/// the end does not depend on timing.
+/// On a GPU it looks at a step once its values have arrived. To stop, it looks 32 checks late instead, or when the run
+/// is saved, so that the end does not depend on timing.
 class SPOTTER_API HealthCheck final : public Extension {
  public:
   explicit HealthCheck(HealthCheckOptions options = {});
@@ -36,7 +36,7 @@ class SPOTTER_API HealthCheck final : public Extension {
   void before_save(Context& context) override;
   void on_stop(Context& context) override;
   void on_error(Context& context, std::exception_ptr error) override;
-  void serialize(Serializer& fields) override;
+  void serialize(const Serializer& fields) override;
 
  private:
   struct Step {

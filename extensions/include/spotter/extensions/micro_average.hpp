@@ -18,7 +18,7 @@ class SPOTTER_API MicroAverage final : public Extension {
   [[nodiscard]] ExtensionOptions defaults() const override;
   void initialize(Context& context) override;
   void run(Context& context) override;
-  void serialize(Serializer& fields) override;
+  void serialize(const Serializer& fields) override;
 
  private:
   struct Term {

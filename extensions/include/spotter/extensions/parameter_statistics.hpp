@@ -81,7 +81,7 @@ class SPOTTER_API ParameterStatistics final : public Extension {
   void initialize(Context& context) override;
   void before_update(Context& context) override;
   void run(Context& context) override;
-  void serialize(Serializer& fields) override;
+  void serialize(const Serializer& fields) override;
 
  private:
   class Impl;

@@ -22,7 +22,7 @@ class SPOTTER_API Schedule : public Extension {
   /// Throws ArgumentError if the model has no such hyperparameter.
   void initialize(Context& context) override;
   void run(Context& context) override;
-  void serialize(Serializer& fields) override;
+  void serialize(const Serializer& fields) override;
 
  private:
   void apply(Context& context) const;

@@ -4,14 +4,15 @@
 
 namespace spotter {
 
-/// Skips each update whose gradients hold a NaN or an infinity, and reports the number so far as "guard/skipped". It
-/// works with any optimizer, but on a GPU it waits in every step; the hook nn::NonFiniteGuard does not.
+/// Skips each update whose gradients hold a NaN or an infinity, and reports the number so far as
+/// "skip_non_finite/skipped". It works with any optimizer, but on a GPU it waits in every step; the hook
+/// nn::NonFiniteGuard does not.
 class SPOTTER_API SkipNonFinite final : public Extension {
  public:
   [[nodiscard]] ExtensionOptions defaults() const override;
   void before_update(Context& context) override;
   void run(Context& context) override;
-  void serialize(Serializer& fields) override;
+  void serialize(const Serializer& fields) override;
 
  private:
   std::int64_t skipped_ = 0;

@@ -21,7 +21,8 @@ struct SnapshotOptions {
   /// Resume from this file instead.
   std::filesystem::path load{};
   /// If the run ends or is stopped between two snapshots, save PREFIX_iter_N_stop.h5, which displaces none of them.
-  bool on_stop = true;
+  /// By default that is done for a whole run, and not for one object.
+  std::optional<bool> on_stop{};
   /// If an exception ends the run, save PREFIX_iter_N_error.h5. It may hold half a step, so autoload passes it over.
   bool on_error = false;
   /// Delete the snapshots of another run. Otherwise a run that does not resume refuses a folder that has some.
@@ -35,7 +36,7 @@ class SPOTTER_API Snapshot final : public Extension {
   /// Of the whole run. The folder is made when the run starts.
   explicit Snapshot(std::filesystem::path folder, SnapshotOptions options = {});
 
-  /// Of one object, which must outlive the run. No run resumes from these: read them with load_snapshot().
+  /// Of one object; a borrowed one must outlive the run. No run resumes from these: read them with load_snapshot().
   Snapshot(std::filesystem::path folder, Saveable object, SnapshotOptions options = {});
 
   Snapshot(Snapshot&&) noexcept;

@@ -5,26 +5,38 @@
 #include <concepts>
 #include <filesystem>
 #include <functional>
+#include <memory>
 #include <spotter/training/serializer.hpp>
 #include <string_view>
 #include <utility>
 
 namespace spotter {
 
-/// Something to save or load: an object with `serialize(Serializer&)`, which is borrowed, or a function of that form.
+/// Something to save or load: an object with `serialize(const Serializer&)`, or a function of that form. An object is
+/// borrowed, unless it comes in a `shared_ptr` or its copies are the same object, as those of an nn::Sequential are.
 class Saveable {
  public:
   template <class Object>
-  requires requires(Object& object, Serializer& fields) { object.serialize(fields); }
-  Saveable(Object& object) : serialize_{[&object](Serializer& fields) { object.serialize(fields); }} {}
+  requires requires(Object& object, const Serializer& fields) {
+    object.serialize(fields);
+  } &&(!detail::is_handle<Object>)Saveable(Object& object)
+      : serialize_{[&object](const Serializer& fields) { object.serialize(fields); }} {
+  }
 
-  template <std::invocable<Serializer&> Function>
+  template <class Object>
+  requires detail::is_handle<Object> Saveable(Object handle) : Saveable{std::make_shared<Object>(std::move(handle))} {}
+
+  template <class Object>
+  Saveable(std::shared_ptr<Object> object)
+      : serialize_{[object = std::move(object)](const Serializer& fields) { object->serialize(fields); }} {}
+
+  template <std::invocable<const Serializer&> Function>
   Saveable(Function function) : serialize_{std::move(function)} {}
 
-  [[nodiscard]] const std::function<void(Serializer&)>& function() const { return serialize_; }
+  [[nodiscard]] const std::function<void(const Serializer&)>& function() const { return serialize_; }
 
  private:
-  std::function<void(Serializer&)> serialize_;
+  std::function<void(const Serializer&)> serialize_;
 };
 
 /// Creates or replaces the file, and its folder. A crash leaves the old file or the whole new one.

@@ -30,7 +30,7 @@ class SPOTTER_API Hdf5Reporter final : public Reporter {
 
   void open(const RunDescription& run) override;
   void write(const Row& row) override;
-  void note(const Finding& finding) override;
+  void on_finding(const Finding& finding) override;
   void poll() override;
   void commit() override;
   void close() override;

@@ -35,7 +35,7 @@ class SPOTTER_API LogReport final : public Reporter {
   void write(const Row& row) override;
   void commit() override;
   void close() override;
-  void serialize(Serializer& fields) override;
+  void serialize(const Serializer& fields) override;
 
  private:
   struct Impl;

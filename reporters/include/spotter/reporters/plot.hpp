@@ -15,15 +15,15 @@ struct Series {
   bool line = false;
 };
 
-struct PlotLabels {
+struct PlotOptions {
   std::string title{};
-  std::string x = "x";
-  std::string y = "y";
+  std::string x_label = "x";
+  std::string y_label = "y";
 };
 
 /// Draws up to a million points as an SVG file, which is replaced whole. Those that are not finite are left out.
 /// Blocks.
 SPOTTER_API void save_plot(const std::filesystem::path& path, const std::vector<Series>& series,
-                           const PlotLabels& labels = {});
+                           const PlotOptions& options = {});
 
 }  // namespace spotter

@@ -9,7 +9,7 @@
 
 namespace spotter {
 
-struct PlotOptions {
+struct PlotReportOptions {
   /// Each point is the mean over this much training. By default an epoch, or 100 iterations in a run without.
   std::optional<Interval> window{};
   /// Values that are not positive then leave gaps.
@@ -21,7 +21,7 @@ struct PlotOptions {
 /// seconds and at the end. A resumed run continues the curves.
 class SPOTTER_API PlotReport final : public Reporter {
  public:
-  PlotReport(std::filesystem::path path, const std::vector<std::string>& keys, PlotOptions options = {});
+  PlotReport(std::filesystem::path path, const std::vector<std::string>& keys, PlotReportOptions options = {});
   PlotReport(PlotReport&&) noexcept;
   ~PlotReport() override;
 
@@ -29,7 +29,7 @@ class SPOTTER_API PlotReport final : public Reporter {
   void write(const Row& row) override;
   void poll() override;
   void close() override;
-  void serialize(Serializer& fields) override;
+  void serialize(const Serializer& fields) override;
 
  private:
   struct Impl;

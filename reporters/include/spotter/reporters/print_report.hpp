@@ -29,7 +29,7 @@ class SPOTTER_API PrintReport final : public Reporter {
   void open(const RunDescription& run) override;
   void write(const Row& row) override;
   void close() override;
-  void serialize(Serializer& fields) override;
+  void serialize(const Serializer& fields) override;
 
  private:
   struct Impl;

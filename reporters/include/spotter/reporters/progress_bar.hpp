@@ -11,7 +11,7 @@ struct ProgressOptions {
   /// By default the run's planned length. With neither, only the position and the speed are shown.
   std::optional<Interval> length{};
   /// Seconds between updates. By default 0.1 on a terminal, and 30 elsewhere.
-  std::optional<double> update_interval{};
+  std::optional<double> refresh_seconds{};
   /// In characters. It shrinks to fit a narrow terminal.
   int bar_length = 30;
   /// By default standard output. It must outlive the run, and is written from the reporters' thread.

@@ -43,16 +43,20 @@ class SPOTTER_API ReportReader {
   ~ReportReader();
 
   /// The run's description: its device, its hyperparameters and the user's own.
-  [[nodiscard]] const Attributes& attributes() const;
+  [[nodiscard]] const Attributes& attributes() const&;
+  [[nodiscard]] Attributes attributes() const&& { return attributes(); }
 
   /// In the order in which they were found.
-  [[nodiscard]] const std::vector<Finding>& findings() const;
+  [[nodiscard]] const std::vector<Finding>& findings() const&;
+  [[nodiscard]] std::vector<Finding> findings() const&& { return findings(); }
 
   /// Sorted by key.
-  [[nodiscard]] const std::vector<ReportColumn>& columns() const;
+  [[nodiscard]] const std::vector<ReportColumn>& columns() const&;
+  void columns() const&& = delete;
 
   /// Null if nothing was reported under `key`.
-  [[nodiscard]] const ReportColumn* find(std::string_view key) const;
+  [[nodiscard]] const ReportColumn* find(std::string_view key) const&;
+  void find(std::string_view key) const&& = delete;
 
   /// The elements of every row, in row-major order. Throws ArgumentError for an unknown key, and FileError for damage.
   [[nodiscard]] std::vector<double> read(std::string_view key) const;

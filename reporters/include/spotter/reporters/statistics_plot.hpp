@@ -28,7 +28,7 @@ class SPOTTER_API StatisticsPlot final : public Reporter {
   void write(const Row& row) override;
   void poll() override;
   void close() override;
-  void serialize(Serializer& fields) override;
+  void serialize(const Serializer& fields) override;
 
  private:
   struct Impl;

@@ -17,7 +17,7 @@ struct ModelOptions {
   /// Also watch the buffers, such as batch normalisation's running means. Snapshots hold them in any case.
   bool buffers = true;
   /// Names whatever else a resume needs, such as the position in the data.
-  std::function<void(Serializer&)> serialize{};
+  std::function<void(const Serializer&)> serialize{};
 };
 
 /// Takes a batch, calls `context.count_examples`, and returns the loss. It may report other values.
@@ -54,7 +54,7 @@ class Adapter : public Base {
     optimizer_ ? optimizer_->set_hyperparameter(name, value) : Base::set_hyperparameter(name, value);
   }
 
-  void serialize(Serializer& fields) override {
+  void serialize(const Serializer& fields) override {
     for (const auto& named : network_.tensors()) {
       if (named.tensor.layout() != at::kStrided) {
         throw ArgumentError{"Saving \"" + named.name + "\": a snapshot cannot hold a sparse parameter or buffer."};
@@ -69,7 +69,7 @@ class Adapter : public Base {
     if ((random.saving() || random.contains("cuda")) && device().is_cuda())
       serialize_generator(random, "cuda", device());
 
-    Serializer others = fields.child("other");
+    const Serializer others = fields.child("other");
     if (options_.serialize) options_.serialize(others);
   }
 

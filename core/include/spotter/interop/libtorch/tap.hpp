@@ -10,17 +10,17 @@
 namespace spotter::libtorch {
 
 /// Context::tap for a layer's output and, in this step's backward pass, for its gradient. Returns the output, and does
-/// nothing else in a step that nobody samples. `scale` applies to the gradient.
+/// nothing else in a step that nobody samples. `loss_scale` applies to the gradient, and `grad` is not read.
 inline at::Tensor tap(Context& context, std::string_view name, at::Tensor output, TapOptions options = {}) {
   if (!context.tapping()) return output;
   context.tap(name, view(output), {.activation = options.activation, .unit_dimension = options.unit_dimension});
   // A hook on a leaf would outlive the step.
   if (!output.grad_fn()) return output;
-  output.register_hook([&context, name = std::string{name}, scale = options.scale](const at::Tensor& gradient) {
+  output.register_hook([&context, name = std::string{name}, scale = options.loss_scale](const at::Tensor& gradient) {
     // The training thread waits for the backward pass, but that has a thread for each device.
     static std::mutex mutex;
     const std::lock_guard lock{mutex};
-    if (gradient.defined()) context.tap(name, view(gradient), {.gradient = true, .scale = scale});
+    if (gradient.defined()) context.tap(name, view(gradient), {.grad = true, .loss_scale = scale});
   });
   return output;
 }

@@ -2,6 +2,8 @@
 #include <nccl.h>
 
 #include <bit>
+#include <chrono>
+#include <thread>
 
 #include "interop/distributed/nccl_module.hpp"
 #include "runtime/cuda/calls.hpp"
@@ -10,18 +12,32 @@ namespace spotter::distributed {
 namespace {
 
 void check_nccl(ncclResult_t status, std::string_view action) {
-  if (status != ncclSuccess)
+  if (status != ncclSuccess && status != ncclInProgress)
     throw DeviceError{fmt::format("NCCL failed while {}: {}", action, ncclGetErrorString(status))};
 }
 
 class NcclCommunicator final : public Communicator {
  public:
   explicit NcclCommunicator(std::shared_ptr<ncclComm> comm) : comm_{std::move(comm)} {
+    settle("starting");
     int index = 0;
     check_nccl(ncclCommUserRank(comm_.get(), &part_.index), "finding the rank");
     check_nccl(ncclCommCount(comm_.get(), &part_.count), "counting the ranks");
     check_nccl(ncclCommCuDevice(comm_.get(), &index), "finding the GPU");
     device_ = Device::cuda(index);
+    const DeviceScope scope{index};
+    check(cudaEventCreateWithFlags(&last_call_, cudaEventDisableTiming), "making an event");
+  }
+
+  NcclCommunicator(const NcclCommunicator&) = delete;
+  NcclCommunicator& operator=(const NcclCommunicator&) = delete;
+
+  /// Queued calls must finish first, but one that waits for a failed rank never does. CUDA itself may be gone by now.
+  ~NcclCommunicator() override {
+    const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds{30};
+    while (cudaEventQuery(last_call_) == cudaErrorNotReady && std::chrono::steady_clock::now() < deadline)
+      std::this_thread::sleep_for(std::chrono::milliseconds{1});
+    cudaEventDestroy(last_call_);
   }
 
   [[nodiscard]] int rank() const override { return part_.index; }
@@ -47,6 +63,13 @@ class NcclCommunicator final : public Communicator {
   }
 
  private:
+  /// Throws for an error in the background. A non-blocking communicator has queued its work once this returns.
+  void settle(std::string_view action) const {
+    ncclResult_t state = ncclInProgress;
+    while (state == ncclInProgress) check_nccl(ncclCommGetAsyncError(comm_.get(), &state), action);
+    check_nccl(state, action);
+  }
+
   /// A tensor that is elsewhere goes through a copy on the communicator's GPU.
   template <class Call>
   void on_gpu(const TensorView& values, Call call) {
@@ -54,12 +77,15 @@ class NcclCommunicator final : public Communicator {
     const TensorView there = values.device() == device_ ? values : values.to(device_);
     const DeviceScope scope{there.stream()};
     check_nccl(call(there.data(), native(there.stream())), "exchanging a tensor");
+    settle("exchanging a tensor");
+    check(cudaEventRecord(last_call_, native(there.stream())), "recording an event");
     if (values.device() != device_) values.copy_from(there);
   }
 
   std::shared_ptr<ncclComm> comm_;
   Part part_;
   Device device_;
+  cudaEvent_t last_call_ = nullptr;
 };
 
 class Module final : public NcclModule {
@@ -75,13 +101,8 @@ class Module final : public NcclModule {
     ncclComm_t comm = nullptr;
     check_nccl(ncclCommInitRank(&comm, part.count, std::bit_cast<ncclUniqueId>(id), part.index),
                "joining the other ranks");
-    // ncclCommDestroy may wait for ranks that have failed. Work that is only queued must still finish.
-    return std::make_shared<NcclCommunicator>(
-        std::shared_ptr<ncclComm>{comm, [index = device.index()](ncclComm_t done) {
-                                    const DeviceScope own{index};
-                                    cudaDeviceSynchronize();
-                                    ncclCommAbort(done);
-                                  }});
+    // ncclCommDestroy may wait for ranks that have failed.
+    return std::make_shared<NcclCommunicator>(std::shared_ptr<ncclComm>{comm, ncclCommAbort});
   }
 
   std::shared_ptr<Communicator> borrow(void* nccl) override {
