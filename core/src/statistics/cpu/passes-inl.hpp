@@ -132,10 +132,7 @@ class Classifier {
 
   HWY_INLINE Found operator()(Vector x) const {
     if constexpr (by_table) {
-      // A binary search in three steps.
-      const auto upper_half = hn::Ge(x, hn::Set(d, brackets_.lo[4]));
-      auto c = hn::IfThenElseZero(hn::RebindMask(du, upper_half), hn::Set(du, 4));
-      c = add_if(hn::Ge(x, hn::IfThenElse(upper_half, hn::Set(d, brackets_.lo[6]), hn::Set(d, brackets_.lo[2]))), c, 2);
+      auto c = pair_of(x);
       c = add_if(hn::Ge(x, hn::TableLookupLanes(next_lo_, hn::IndicesFromVec(d, c))), c, 1);
       return {hn::TableLookupLanes(table_.lo, hn::IndicesFromVec(d, c)),
               hn::TableLookupLanes(table_.hi, hn::IndicesFromVec(d, c)),
@@ -157,8 +154,28 @@ class Classifier {
   static constexpr hn::RebindToUnsigned<Tag<T>> du{};
   static constexpr bool by_table = lanes_of<T> >= classes;
 
+  static HWY_INLINE Bits<T> all_ones(hn::Mask<Tag<T>> condition) {
+    return hn::VecFromMask(du, hn::RebindMask(du, condition));
+  }
+
   static HWY_INLINE Bits<T> add_if(hn::Mask<Tag<T>> condition, Bits<T> c, unsigned step) {
+    if (!has_mask_registers && step == 1) return hn::Sub(c, all_ones(condition));
     return add_where<T>(condition, c, hn::Set(du, step));
+  }
+
+  /// The class, rounded down to an even one.
+  [[nodiscard]] HWY_INLINE Bits<T> pair_of(Vector x) const {
+    const auto reaches = [&](int c) HWY_ATTR { return hn::Ge(x, hn::Set(d, brackets_.lo[c])); };
+    if constexpr (has_mask_registers) {
+      const auto upper_half = reaches(4);
+      const auto quarter = hn::IfThenElse(upper_half, hn::Set(d, brackets_.lo[6]), hn::Set(d, brackets_.lo[2]));
+      return add_if(hn::Ge(x, quarter), hn::IfThenElseZero(hn::RebindMask(du, upper_half), hn::Set(du, 4)), 2);
+    } else {
+      // One comparison more than a binary search, but none waits for another.
+      const auto pairs =
+          add_if(reaches(6), add_if(reaches(4), hn::ShiftRight<8 * sizeof(T) - 1>(all_ones(reaches(2))), 1), 1);
+      return hn::Add(pairs, pairs);
+    }
   }
 
   Brackets<T> brackets_;
@@ -197,21 +214,30 @@ std::size_t classify_with(std::span<const T> values, const Centre& centre, const
     Bits<T> in_class_now = no_bits<T>();
     Bits<T> at_lo_now = no_bits<T>();
     Bits<T> at_hi_now = no_bits<T>();
-    for (const T* const end = next + round * lanes; next != end; next += lanes) {
-      prefetch_ahead(next);
-      const auto x = hn::LoadU(d, next);
-      sums.add(next);
+    const auto count = [&](const T* place) HWY_ATTR {
+      prefetch_ahead(place);
+      const auto x = hn::LoadU(d, place);
       zeros.add(hn::Eq(x, hn::Zero(d)));
       const auto [lo, hi, one] = classifier(x);
       in_class_now = hn::Add(in_class_now, one);
-      if constexpr (count_ends) {
-        at_lo_now = add_where<T>(hn::Eq(x, lo), at_lo_now, one);
-        at_hi_now = add_where<T>(hn::Eq(x, hi), at_hi_now, one);
-        next_kept += store_chosen(d, x, hn::And(hn::Gt(x, lo), hn::Lt(x, hi)), next_kept);
-      } else {
-        next_kept += store_chosen(d, x, hn::Le(x, hi), next_kept);
-      }
+      if constexpr (!count_ends) return hn::Le(x, hi);
+      at_lo_now = add_where<T>(hn::Eq(x, lo), at_lo_now, one);
+      at_hi_now = add_where<T>(hn::Eq(x, hi), at_hi_now, one);
+      return hn::And(hn::Gt(x, lo), hn::Lt(x, hi));
+    };
+    const auto keep = [&](const T* place, hn::Mask<Tag<T>> chosen) HWY_ATTR {
+      sums.add(place);
+      next_kept += store_chosen(d, hn::LoadU(d, place), chosen, next_kept);
+    };
+    if constexpr (has_mask_registers) {
+      for (std::size_t index = 0; index < round; ++index) keep(next + index * lanes, count(next + index * lanes));
+    } else {
+      // With 16 registers, and a table for packing, two short chains of work run faster than one long one.
+      hn::Mask<Tag<T>> chosen[ClassCounters<T>::capacity];
+      for (std::size_t index = 0; index < round; ++index) chosen[index] = count(next + index * lanes);
+      for (std::size_t index = 0; index < round; ++index) keep(next + index * lanes, chosen[index]);
     }
+    next += round * lanes;
     in_class.add(in_class_now);
     if constexpr (count_ends) {
       at_lo.add(at_lo_now);
