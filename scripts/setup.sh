@@ -44,10 +44,10 @@ build() {
   cmake --build "$folder" --parallel "$(nproc)" ${1+--target} "$@"
 }
 
-# python_environment FOLDER REQUIREMENTS: makes a virtual environment that has them.
+# python_environment FOLDER REQUIREMENTS [PIP FLAG...]: makes a virtual environment that has them.
 python_environment() {
   cmp -s "$2" "$1/requirements.txt" && return
   install_packages python3-venv
   python3 -m venv "$1"
-  "$1/bin/pip" install --quiet --requirement "$2" && cp "$2" "$1/requirements.txt"
+  "$1/bin/pip" install --quiet --requirement "$2" "${@:3}" && cp "$2" "$1/requirements.txt"
 }

@@ -25,7 +25,7 @@ def test_a_report_of_format_1_reads_whole(tmp_path):
             stored = (file[key] if key in file else file[f"arrays/{key}/value"])[...].ravel()
             reported = stored.view(np.uint64) != 0x7FF80000000007A2 if stored.dtype == float else stored != -1
             assert [float(row["value"]) for row in rows if row["key"] == key] == list(stored[reported]), key
-    assert len(rows) == ROWS
+    assert len(rows) == 1028
     assert "mine" in run("spotter", "show", report)
     run("spotter", "html", report, "-o", tmp_path / "page.html")
 
