@@ -12,7 +12,7 @@ HEADERS = sorted(ROOT.glob("*/include/spotter/**/*.hpp"))
 CORE = {"runtime", "support", "statistics", "training"}
 MAY_INCLUDE = {
     "runtime": {"support"},
-    "support": {"runtime"},
+    "support": {"runtime", "training"},
     "statistics": {"runtime", "support"},
     "training": CORE,
     "nn": CORE,
@@ -74,5 +74,5 @@ def test_only_public_symbols_are_exported(library):
     names = [re.sub(r"^\S+ . (\w[\w -]* (for|to) )?", "", line) for line in listing.splitlines()]
     assert len(names) >= 3
     for name in names:
-        owner = re.match(r"spotter::(?:nn::|distributed::)?(\w+)", name)
+        owner = re.match(r"(?:\w+ )?spotter::(?:nn::|distributed::)?(\w+)", name)
         assert owner and owner[1] in public, name

@@ -32,7 +32,6 @@ void update_weights();
 extern void* my_cuda_stream;
 """
 LIBTORCH_SETTING = """
-#include <spotter/libtorch.hpp>
 extern torch::nn::Module net;
 extern torch::optim::SGD optimizer;
 torch::Tensor compute_loss();
@@ -59,7 +58,7 @@ def test_the_cpp_samples_compile(with_libtorch):
         found = re.search(r"Torch_DIR:\w+=(.*)/share/cmake/Torch", (BIN.parent / "CMakeCache.txt").read_text())
         if not found:
             pytest.skip("This build has no LibTorch.")
-        source += LIBTORCH_SETTING
+        source = "#include <spotter/libtorch.hpp>" + SETTING + LIBTORCH_SETTING
         flags = [*flags, f"-I{found[1]}/include", f"-I{found[1]}/include/torch/csrc/api/include"]
     source += "".join(f"void sample{index}() {{\n{code}}}\n" for index, code in enumerate(chosen))
     subprocess.run(["c++", "-std=c++20", "-fsyntax-only", *flags, "-xc++", "-"], input=source, text=True, check=True)

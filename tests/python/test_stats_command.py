@@ -154,4 +154,4 @@ def test_a_bad_npy_gets_one_clear_error(tmp_path):
         assert "cut short" in refusal("spotter", "stats", path)
     for place in range(6, 70):
         path.write_bytes(whole[:place] + b"9" + whole[place + 1 :])
-        assert attempt("spotter", "stats", path).returncode in (0, 1)
+        assert attempt("spotter", "stats", path).returncode in (0, 2)

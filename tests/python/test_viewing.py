@@ -49,7 +49,7 @@ def test_export_gives_each_reported_cell_at_full_precision(sample, form):
     with h5py.File(sample / "report.h5") as report:
         assert np.array_equal(rows[rows.key == "main/loss"].value.astype(float), report["main/loss"], equal_nan=True)
     medians = rows.query("key == 'parameters/grad/percentiles' and coordinate == 50 and iteration == 100")
-    assert medians.value.tolist() == [3, 2.5]
+    assert medians.value.astype(float).tolist() == [3, 2.5]
     assert MARKUP in set(rows.parameter)
     assert float(rows[rows.key.str.contains("SUM")].value.iloc[0]) == np.inf
     if form == "csv":

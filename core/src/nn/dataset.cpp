@@ -11,12 +11,14 @@ namespace {
 
 TensorView packed(const TensorView& tensor) { return tensor.is_contiguous() ? tensor : tensor.clone(); }
 
-Tensor take(const TensorView& source, const Tensor& rows, DType dtype, InputScale scale) {
+Tensor rows_like(const TensorView& source, std::int64_t count, DType dtype) {
   Shape shape = source.shape();
-  shape[0] = rows.size();
-  Tensor taken = Tensor::empty(shape, dtype, source.stream());
-  if (taken.size() > 0) backend_of(source.stream()).take_rows(taken, source, rows.data<std::int64_t>(), scale);
-  return taken;
+  shape[0] = count;
+  return Tensor::empty(shape, dtype, source.stream());
+}
+
+void take(const Tensor& target, const TensorView& source, const Tensor& rows, InputScale scale) {
+  if (target.size() > 0) backend_of(source.stream()).take_rows(target, source, rows.data<std::int64_t>(), scale);
 }
 
 }  // namespace
@@ -79,14 +81,18 @@ std::optional<Batch> Iterator::next(Part part) {
   if (count <= 0) return std::nullopt;
   const Stream& stream = dataset_.x().stream();
   const Tensor rows = Tensor::empty({part.end(count) - part.begin(count)}, DType::int64, stream);
+  // Before any work, so that a batch that does not fit is refused at once.
+  Batch batch{rows_like(dataset_.x(), rows.size(), DType::float32)};
   run_each(ChooseExamples{rows.data<std::int64_t>(), examples_ + part.begin(count), dataset_.size(), options_.shuffle,
                           options_.seed},
            rows.size(), stream);
 
-  Batch batch{take(dataset_.x(), rows, DType::float32,
-                   {static_cast<float>(dataset_.options().scale), static_cast<float>(dataset_.options().offset)})};
-  if (const auto& t = dataset_.t())
-    batch.t = take(*t, rows, t->dtype() >= DType::int8 ? DType::int32 : DType::float32, {});
+  take(batch.x, dataset_.x(), rows,
+       {static_cast<float>(dataset_.options().scale), static_cast<float>(dataset_.options().offset)});
+  if (const auto& t = dataset_.t()) {
+    batch.t = rows_like(*t, rows.size(), t->dtype() >= DType::int8 ? DType::int32 : DType::float32);
+    take(batch.t, *t, rows, {});
+  }
   previous_ = examples_;
   examples_ += count;
   return batch;
