@@ -34,7 +34,12 @@ def fault_row(fault: str, seeds: list[int]) -> list[str]:
     rule, tensor = first = runs[0][0]
     others = {other for other, _ in runs[0] if all(other in dict(run) for run in runs)} - {rule}
     count = sum(run[:1] == [first] for run in runs)
-    return [f"`{fault}`", f"`{rule}` in `{tensor}`", f"{count} of {len(runs)}", ", ".join(f"`{o}`" for o in sorted(others))]
+    return [
+        f"`{fault}`",
+        f"`{rule}` in `{tensor}`",
+        f"{count} of {len(runs)}",
+        ", ".join(f"`{o}`" for o in sorted(others)),
+    ]
 
 
 def healthy_row(program: str, seeds: list[int], wine: str) -> list[str]:

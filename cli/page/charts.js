@@ -225,7 +225,7 @@ function heatMap(label, xs, rows, { range, show = format }) {
     rows.forEach((row, place) => {
       row.values.forEach((value, index) => {
         if (Number.isNaN(value)) return;
-        pen.fillStyle = row.broken?.[index] > 0 ? theme("alarm") : viridis(shade(value));
+        pen.fillStyle = row.broken?.[index] > 0 ? theme("alarm") : value === 0 && !range ? "#888" : viridis(shade(value));
         pen.fillRect(Math.floor(left + index * cell), place * step, Math.ceil(cell) + 1, step > 8 ? step - 1 : step);
       });
       if (place % Math.ceil(14 / step) > 0) return;

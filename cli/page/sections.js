@@ -2,7 +2,7 @@
 
 const runs = JSON.parse(document.getElementById("data").textContent);
 const tables = runs.flatMap((run) => run.tables.map((table) => ({ run, ...table })));
-const choices = { filter: "", log: false, table: 0, sparsity: "grad" };
+const choices = { filter: "", log: false, table: Math.max(tables.findIndex((table) => table.groups.data), 0), sparsity: "grad" };
 const GROUPS = { data: "weights", output: "outputs", grad: "gradients", update: "updates" };
 
 function element(tag, properties, ...children) {
@@ -117,7 +117,7 @@ function heatCards(table, group, statistic, perElement, options) {
 
 function gradientSize(table, picker) {
   const cards = heatCards(table, table.groups.grad, "l2", (norm, size) => norm / Math.sqrt(size), {});
-  return section("Gradient size", "Root mean square of each gradient. Red marks NaN or Inf.", picker(), "stack", cards);
+  return section("Gradient size", "Root mean square of each gradient. Grey marks zero, and red NaN or Inf.", picker(), "stack", cards);
 }
 
 function sparsity(table) {
@@ -131,7 +131,8 @@ function sparsity(table) {
 function distributions(table, picker) {
   const groups = Object.keys(GROUPS).filter((key) => table.groups[key]?.lower);
   const cards = groups.length === 0 ? [] : parametersOf(table).map(({ name, size, own }) => {
-    const fans = groups.map((key) => {
+    const reported = (key) => own(table.groups[key].lower[0].values).some((value) => !Number.isNaN(value));
+    const fans = groups.filter(reported).map((key) => {
       const group = table.groups[key];
       const edge = ({ percentile, values }) => ({ percentile, values: own(values) });
       const fan = { lower: group.lower.map(edge), upper: group.upper.map(edge).reverse(),

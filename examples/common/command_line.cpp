@@ -1,6 +1,7 @@
 #include "common/command_line.hpp"
 
 #include <CLI/CLI.hpp>
+#include <csignal>
 #include <iostream>
 
 namespace {
@@ -59,6 +60,8 @@ CommandLine& CommandLine::add_resume() {
 }
 
 int CommandLine::run(int argc, char** argv, const std::function<void()>& program) {
+  // A reader of the output that goes away, such as head, must not end the run.
+  std::signal(SIGPIPE, SIG_IGN);
   try {
     parser_->parse(argc, argv);
     program();

@@ -28,7 +28,9 @@ def test_a_job_follows_the_losses_of_one_process(small_data, tmp_path, batch):
 @pytest.mark.parametrize("ranks", [2, 4])
 def test_a_job_reaches_the_accuracy_of_one_process(default_run, tmp_path, ranks):
     assert job(ranks, "--out", tmp_path).count("The report is") == 1
-    assert column(tmp_path, "validation/accuracy")[-1] == pytest.approx(column(default_run, "validation/accuracy")[-1], abs=0.01)
+    assert column(tmp_path, "validation/accuracy")[-1] == pytest.approx(
+        column(default_run, "validation/accuracy")[-1], abs=0.01
+    )
 
 
 def test_a_resume_is_exact_and_may_change_the_ranks(small_data, tmp_path):

@@ -70,7 +70,9 @@ def test_a_python_recipe_runs(real_run, code):
 
 
 def test_the_plotting_example_draws(real_run):
-    subprocess.run([sys.executable, ROOT / "examples" / "plot_run.py", "report.h5", "run.png"], cwd=real_run, check=True)
+    subprocess.run(
+        [sys.executable, ROOT / "examples" / "plot_run.py", "report.h5", "run.png"], cwd=real_run, check=True
+    )
     assert len(Image.open(real_run / "run.png").getcolors(1 << 20)) > 100
 
 

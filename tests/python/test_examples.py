@@ -60,7 +60,9 @@ def test_tabular_classifies_wine_and_keeps_the_best_model(wine, tmp_path):
     assert accuracy >= 0.9
     best = column(tmp_path, "validation/loss").argmin()
     assert accuracy == pytest.approx(column(tmp_path, "validation/accuracy")[best], abs=1e-5)
-    assert [path.name for path in tmp_path.glob("best*")] == [f"best_iter_{column(tmp_path, 'validation/iteration')[best]}.h5"]
+    assert [path.name for path in tmp_path.glob("best*")] == [
+        f"best_iter_{column(tmp_path, 'validation/iteration')[best]}.h5"
+    ]
     assert column(tmp_path, "main/epoch")[-1] < 400
     assert float(re.search(r"inference_time: (\S+)", printed)[1]) > 0
 
@@ -107,7 +109,16 @@ def test_tabular_names_what_is_wrong_with_a_file(wine, tmp_path, change, cause):
 def test_the_devices_agree(example, wine, tmp_path):
     flags = {"tabular": ["--data", wine], "gan": SMALL_GAN}.get(example, [])
     for device in ["cpu", "cuda"]:
-        run(example, *flags, "--iterations", 2 if example == "gan" else 10, "--device", device, "--out", tmp_path / device)
+        run(
+            example,
+            *flags,
+            "--iterations",
+            2 if example == "gan" else 10,
+            "--device",
+            device,
+            "--out",
+            tmp_path / device,
+        )
     assert column(tmp_path / "cuda", "main/loss") == pytest.approx(column(tmp_path / "cpu", "main/loss"), abs=1e-3)
 
 

@@ -1,6 +1,5 @@
 """The example, as its users run it."""
 
-import gzip
 import random
 import shutil
 import signal
@@ -11,7 +10,7 @@ import h5py
 import numpy as np
 import pytest
 import xarray
-from helpers import BIN, DATA, contents, refusal, run
+from helpers import BIN, contents, refusal, run
 
 SMALL = ["--limit", "1000", "--device", "cpu"]
 
@@ -57,7 +56,18 @@ def test_the_reported_statistics_are_numpys_of_the_saved_weights(tmp_path, small
 
 
 def test_any_number_of_kills_changes_nothing(tmp_path, small_data):
-    flags = [*SMALL, "--data", small_data, "--iterations", 300, "--snapshot-every", 7, "--commit-interval", 0.02, "--resume"]
+    flags = [
+        *SMALL,
+        "--data",
+        small_data,
+        "--iterations",
+        300,
+        "--snapshot-every",
+        7,
+        "--commit-interval",
+        0.02,
+        "--resume",
+    ]
     run("fashion_mnist", *flags, "--out", tmp_path / "unbroken")
     delays = random.Random(1)
     for _ in range(12):
@@ -147,3 +157,9 @@ def test_a_gpu_follows_the_cpu(tmp_path, small_data):
 def test_a_gpu_that_is_too_small_gives_one_clear_error(tmp_path, small_data):
     flags = ["--device", "cuda", "--batch-size", 500_000_000, "--out", tmp_path]
     assert "cuda:0 is out of memory" in refusal("fashion_mnist", "--data", small_data, *flags)
+
+
+def test_a_closed_pipe_loses_no_row(tmp_path, small_data):
+    with start(*SMALL, "--data", small_data, "--iterations", 50, "--out", tmp_path) as training:
+        training.stdout.close()
+    assert training.returncode == 0 and len(losses(tmp_path)) == 50
