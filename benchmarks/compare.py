@@ -80,9 +80,8 @@ def cpu() -> None:
     print(
         "Spotter costs " + " and ".join(f"{ours[m] / best[m, 'read']:.2f} reads on {MODELS[m]}" for m in MODELS) + "."
     )
-    print(
-        f"On one tensor of 38.6 million, two threads are {best['huge', 'default'] / best['huge', 'two threads']:.2f} times as fast as one.\n"
-    )
+    gain = best["huge", "default"] / best["huge", "two threads"]
+    print(f"On one tensor of 38.6 million, two threads are {gain:.2f} times as fast as one.\n")
 
     variants = {name: ms for (data, name), ms in best.items() if data == "gpt2" and name not in cases}
     variants |= {data.removeprefix("gpt2 "): ms for (data, _), ms in best.items() if data.startswith("gpt2 ")}
@@ -150,9 +149,7 @@ def run() -> None:
         start = time.perf_counter()
         output(BIN / "spotter", "html", f"{folder}/wide.h5", "-o", f"{folder}/page.html")
         seconds, megabytes = time.perf_counter() - start, Path(folder, "page.html").stat().st_size / 1e6
-    print(
-        f"| The page of 300 tensors, sampled every 10 of 100,000 steps | {megabytes:.1f} MB, written in {seconds:.0f} s |\n"
-    )
+    print(f"| The page of 300 tensors, sampled every 10 of 100,000 steps | {megabytes:.1f} MB, in {seconds:.0f} s |\n")
 
 
 def main() -> None:

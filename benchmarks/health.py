@@ -1,4 +1,4 @@
-"""Trains with each planted fault and without, and prints the tables of docs/health.md. It needs scikit-learn and h5py."""
+"""Trains with and without planted faults, and prints the tables of docs/health.md. It needs scikit-learn and h5py."""
 
 import argparse
 import json

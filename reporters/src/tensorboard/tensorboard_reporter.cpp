@@ -48,7 +48,8 @@ void cut(const fs::path& file, std::int64_t step) {
 void add_cells(tensorboard::Summary& summary, const std::string& tag, std::span<const std::shared_ptr<const Axis>> axes,
                const double*& next) {
   if (axes.empty()) return summary.add_scalar(tag, *next++);
-  for (const std::string& label : axes.front()->labels) add_cells(summary, fmt::format("{}/{}", tag, label), axes.subspan(1), next);
+  for (const std::string& label : axes.front()->labels)
+    add_cells(summary, fmt::format("{}/{}", tag, label), axes.subspan(1), next);
   for (const double place : axes.front()->coordinates)
     add_cells(summary, fmt::format("{}/{}", tag, place), axes.subspan(1), next);
 }
