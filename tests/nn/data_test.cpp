@@ -105,6 +105,8 @@ TEST_CASE("IDX files that are missing, damaged or mismatched are named") {
   CHECK_THROWS_WITH(nn::read_idx(images), says("not an IDX file"));
   write(images, "\0\0\x08\x03"s + std::string(12, '\xff'));
   CHECK_THROWS_WITH(nn::read_idx(images), says("too small for the shape"));
+  write(images, "\0\0\x08\x03\x30\0\0\0\0\0\0\0\x30\0\0\0"s);
+  CHECK_THROWS_AS(nn::read_idx(images), FileError);
 
   write(images, two_images);
   write(folder / "train-labels-idx1-ubyte", "\0\0\x08\x01\0\0\0\x01\x07"s);

@@ -103,7 +103,7 @@ Tensor read_idx(const std::filesystem::path& path) {
     bytes *= static_cast<double>(std::max<std::int64_t>(extent, 1));
   }
   const Shape shape{extents};
-  if (bytes > file.most_bytes() && (std::ranges::count(extents, 0) == 0 || bytes > 1e18)) {
+  if (bytes > file.most_bytes() && (std::ranges::count(extents, 0) == 0 || bytes > 0x1p58)) {
     file.fail(fmt::format("the file is cut short, or too small for the shape {} in its header", to_string(shape)));
   }
 

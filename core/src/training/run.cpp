@@ -84,7 +84,7 @@ void Run::attach(std::shared_ptr<Extension> extension, ExtensionOptions options)
       claim(extension_names_, options.name.value_or(defaults.name.value_or(class_name(typeid(object))))),
       options.priority.value_or(defaults.priority.value_or(priority::reader)),
       options.call_before_training.value_or(defaults.call_before_training.value_or(false)),
-      options.record ? std::move(options.record) : defaults.record,
+      options.record ? options.record : defaults.record,
       options.takes_taps.value_or(defaults.takes_taps.value_or(false)),
       options.first_rank_only.value_or(defaults.first_rank_only.value_or(false)),
   };
