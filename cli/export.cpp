@@ -59,6 +59,7 @@ class Writer {
 
   void write(const ReportReader& report, const ReportColumn& column) {
     std::vector<std::string> middles;
+    middles.reserve(column.shape.elements());
     for (std::int64_t cell = 0; cell < column.shape.elements(); ++cell)
       middles.push_back(middle(column.key, place_of(column, cell)));
     for_each_row(report, column, [&](std::size_t row, std::span<const double> cells) {

@@ -41,7 +41,7 @@ TEST_CASE("activations and losses have their textbook values, also far from zero
   const Tensor x = floats({-200, -1, 0, 200});
   const auto through = [&](auto layer) {
     nn::Sequential model{device()};
-    model.add("only", layer);
+    model.add("only", std::move(layer));
     return model.predict(x).to_host();
   };
   check_close(through(nn::LeakyReLU{0.25}), {-50, -0.25, 0, 200}, 0);

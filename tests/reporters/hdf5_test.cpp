@@ -180,7 +180,7 @@ TEST_CASE("a reader that keeps opening a live report always finds whole commits"
          [&](Context& context) {
            count_up(context);
            ReportReader report{folder / "report.h5"};
-           if (report.find("main/x") == nullptr) return static_cast<void>(context.save_state([](const SavedState&) {}));
+           if (report.find("main/x") == nullptr) return context.save_state([](const SavedState&) {});
            const Numbers values = report.read("main/x");
            CHECK(values.back() == static_cast<double>(values.size() - 1));
            if (context.progress().iteration % 20 == 0) held.push_back(std::move(report));

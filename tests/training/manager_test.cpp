@@ -169,7 +169,8 @@ TEST_CASE("a reporter that is held up holds up training, and loses no row") {
   std::int64_t written = 0;
   std::int64_t greatest_lead = 0;
   Trainer trainer{scripted([&](Context& context) {
-                    if ((steps = context.progress().iteration) == 1000) release.set_value();
+                    steps = context.progress().iteration;
+                    if (steps == 1000) release.set_value();
                   }),
                   iterations(20'000)};
   trainer.extend(Calling{[&](const Row& row) {

@@ -80,6 +80,7 @@ Records Batch::records_of(const Statistics& results) {
 Statistics Batch::results(Records records, const StatisticsOptions& options) {
   const Request request = Request::of(options);
   std::vector<RecordPlace> places;
+  places.reserve(records.count());
   for (std::size_t tensor = 0; tensor < records.count(); ++tensor) {
     places.push_back({0, tensor, static_cast<std::int64_t>(records.size_of(tensor))});
   }

@@ -24,7 +24,7 @@ void scatter(const Statistics& statistics, Statistic statistic, std::vector<Tens
       result = asked ? static_cast<std::int64_t>(values[index]) : -1;
     } else if (asked) {
       for (const double value : std::span{values}.subspan(index * length, length)) {
-        result.push_back(static_cast<typename T::value_type>(value));
+        result.push_back(static_cast<std::ranges::range_value_t<T>>(value));
       }
     }
   }

@@ -113,6 +113,7 @@ Summary::Summary(const Summary& other) : impl_{std::make_unique<Impl>(*other.imp
 Summary::~Summary() = default;
 
 Summary& Summary::operator=(const Summary& other) {
+  if (this == &other) return *this;
   impl_ = std::make_unique<Impl>(*other.impl_);
   return *this;
 }

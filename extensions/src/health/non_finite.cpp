@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <cmath>
+#include <ranges>
 
 #include "health/rules.hpp"
 
@@ -49,7 +50,7 @@ std::optional<Origin> origin_in(const HealthSample& sample, const std::string& l
       if (belongs_to(grad.name, layer->name)) search.look_at(grad, "gradient");
     }
   }
-  for (auto grad = sample.grad.rbegin(); grad != sample.grad.rend(); ++grad) search.look_at(*grad, "gradient");
+  for (const TensorHealth& grad : std::views::reverse(sample.grad)) search.look_at(grad, "gradient");
   for (const TensorHealth& data : sample.data) search.look_at(data, "data");
   return search.first();
 }

@@ -62,6 +62,7 @@ std::vector<double> choose_percentiles(std::vector<double> all) {
   std::ranges::sort(all);
   if (all.size() <= most_percentiles) return all;
   std::vector<double> chosen;
+  chosen.reserve(most_percentiles);
   for (std::size_t index = 0; index < most_percentiles; ++index)
     chosen.push_back(all[(2 * index * (all.size() - 1) + most_percentiles - 1) / (2 * (most_percentiles - 1))]);
   return chosen;

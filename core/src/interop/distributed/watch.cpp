@@ -63,8 +63,9 @@ void Watch::await(MPI_Request& request) {
 void Watch::abandon(std::string_view message) noexcept {
   try {
     if (!failure_) fail_all(fmt::format("rank {}: {}", part_.index, message));
-  } catch (const Error&) {
+  } catch (const Error& error) {
     // MPI itself is broken. The launcher ends the others when this rank exits.
+    failure_ = error.what();
   }
 }
 

@@ -36,7 +36,7 @@ class Watch {
   void leave() noexcept;
 
  private:
-  enum Tag : int { failure_tag, farewell_tag };
+  enum Tag : std::uint8_t { failure_tag, farewell_tag };
 
   void send(int rank, Tag tag, const std::string& text);
   void fail_all(const std::string& message);

@@ -53,7 +53,8 @@ class Network {
     std::vector<std::function<void()>> restorers;
     // train() also sets the children, so parents come first.
     const auto remember = [&](auto module, auto access) {
-      restorers.emplace_back([=, was = access(module).is_training()]() mutable { access(module).train(was); });
+      const bool was = access(module).is_training();
+      restorers.emplace_back([module = std::move(module), access, was]() mutable { access(module).train(was); });
     };
     if (const auto* const eager = std::get_if<Eager>(&module_)) {
       const auto pointee = [](const Eager& module) -> torch::nn::Module& { return *module; };
