@@ -147,6 +147,33 @@ TEST_CASE("a finding can stop the run, and save it first") {
   CHECK_THROWS_WITH(HealthCheck{{.action = OnFinding::snapshot_and_stop}}, says("needs a folder"));
 }
 
+TEST_CASE("a run that was stopped for a NaN stops again when it is resumed") {
+  const ScratchFolder folder;
+  std::ostringstream out;
+  for (const std::int64_t end : {5, 6}) {
+    Trainer trainer{scripted(breaks_at_5), iterations(50)};
+    trainer.extend(Snapshot{folder.path(), {.autoload = true}}, {.trigger = every(iterations(100))});
+    trainer.extend(HealthCheck{{.action = OnFinding::stop, .out = &out}});
+    trainer.run();
+    CHECK(trainer.progress().iteration == end);
+  }
+}
+
+TEST_CASE("neither an ignored infinity nor a held-out NaN hides a later NaN") {
+  Trainer trainer{scripted([](Context& context) {
+                    context.tap("scores", floats({0, -INFINITY}));
+                    if (context.progress().iteration >= 2) context.report("validation/loss", NAN);
+                    breaks_at_5(context);
+                  }),
+                  iterations(9)};
+  trainer.extend(ActivationStatistics{});
+  std::ostringstream out;
+  const HealthCheck& health =
+      trainer.extend(HealthCheck{{.diagnosis = {.ignore = {"non-finite:scores"}}, .out = &out}});
+  trainer.run();
+  CHECK(brief(health.findings()) == Names{"non-finite validation/loss 2", "non-finite main/loss 5"});
+}
+
 TEST_CASE("a resumed report has each finding once", "[device]") {
   const ScratchFolder folder;
   const std::int64_t saved_at = GENERATE(3, 5, 7);

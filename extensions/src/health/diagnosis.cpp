@@ -95,7 +95,7 @@ Diagnosis::Diagnosis(DiagnosisOptions options) : impl_{new Impl{std::move(option
   const HealthThresholds& limits = impl_->options.thresholds;
   std::vector<Docket>& dockets = impl_->dockets;
   for (const auto& rules :
-       {{health::non_finite_rule(limits)}, health::tensor_rules(limits), health::loss_rules(limits)}) {
+       {{health::non_finite_rule(impl_->options)}, health::tensor_rules(limits), health::loss_rules(limits)}) {
     for (const HealthRule& rule : rules) dockets.push_back({rule});
   }
   std::set<std::string> names;
@@ -114,7 +114,7 @@ Diagnosis::~Diagnosis() = default;
 std::vector<Finding> Diagnosis::examine(std::int64_t iteration, std::span<const Observation::Entry> values) {
   const HealthSample sample = health::sample_of(iteration, values);
   // Beside a NaN, statistics are of whatever values are left, and say nothing more.
-  const std::size_t rules = health::is_broken(sample, impl_->options.thresholds) ? 1 : impl_->dockets.size();
+  const std::size_t rules = health::is_broken(sample, impl_->options) ? 1 : impl_->dockets.size();
   std::vector<Finding> findings;
   for (Docket& docket : std::span{impl_->dockets}.first(rules)) {
     detail::Hearing hearing{*this, docket, iteration, findings};
@@ -127,6 +127,8 @@ bool Diagnosis::ignores(const Finding& finding) const {
   const std::vector<std::string>& patterns = impl_->options.ignore;
   return matches_any(patterns, finding.rule) || matches_any(patterns, finding.rule + ':' + finding.tensor);
 }
+
+void Diagnosis::forget_non_finite() { impl_->dockets.front().cases.clear(); }
 
 void Diagnosis::serialize(const Serializer& fields) {
   for (Docket& docket : impl_->dockets) {

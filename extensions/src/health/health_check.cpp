@@ -27,6 +27,16 @@ HealthCheck::HealthCheck(HealthCheckOptions options) : options_{std::move(option
 
 ExtensionOptions HealthCheck::defaults() const { return {.name = "health", .first_rank_only = true}; }
 
+void HealthCheck::initialize(Context& context) {
+  if (options_.action == OnFinding::snapshot_and_stop &&
+      std::ranges::any_of(context.parameters(), &Parameter::sharded)) {
+    throw ArgumentError{
+        "HealthCheck: snapshot_and_stop cannot save sharded parameters. Use stop, with a Snapshot on each rank."};
+  }
+  // A run that was stopped for a NaN may have saved it, and must not train on with it when it is resumed.
+  if (options_.action != OnFinding::warn) diagnosis_.forget_non_finite();
+}
+
 void HealthCheck::take(const Context& context) {
   const std::int64_t iteration = context.progress().iteration;
   if (std::exchange(last_taken_, iteration) == iteration || iteration == 0) return;

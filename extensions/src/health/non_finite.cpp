@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "health/rules.hpp"
+#include "support/patterns.hpp"
 
 namespace spotter::health {
 namespace {
@@ -16,15 +17,17 @@ struct Origin {
 /// Keeps the first thing that it is shown which is not finite.
 class Search {
  public:
+  explicit Search(const std::vector<std::string>& ignore) : ignore_{&ignore} {}
+
   void look_at(const TensorHealth& tensor, std::string_view what) {
-    if (first_ || !(tensor.nans > 0 || tensor.posinfs > 0 || tensor.neginfs > 0)) return;
+    if (first_ || !(tensor.nans > 0 || tensor.posinfs > 0 || tensor.neginfs > 0) || is_excused(tensor.name)) return;
     first_ = {tensor.name,
               fmt::format("Its {} has {} NaN and {} infinite values, and nothing that was watched had any before it.",
                           what, tensor.nans, tensor.posinfs + tensor.neginfs)};
   }
 
   void look_at(const std::string& key, double number) {
-    if (first_ || std::isfinite(number)) return;
+    if (first_ || std::isfinite(number) || is_excused(key)) return;
     first_ = {key, fmt::format("It is {}, and nothing that was watched had a NaN or an infinity before it.",
                                std::isnan(number) ? "NaN" : "infinite")};
   }
@@ -32,6 +35,12 @@ class Search {
   [[nodiscard]] const std::optional<Origin>& first() const { return first_; }
 
  private:
+  /// With the whole rule ignored, a NaN still marks its step as broken.
+  [[nodiscard]] bool is_excused(const std::string& name) const {
+    return matches_any(*ignore_, "non-finite:" + name) && !matches_any(*ignore_, "non-finite");
+  }
+
+  const std::vector<std::string>* ignore_;
   std::optional<Origin> first_;
 };
 
@@ -40,8 +49,9 @@ bool belongs_to(const std::string& parameter, const std::string& layer) {
 }
 
 /// In the order of computation: forwards, the loss, backwards, and the update.
-std::optional<Origin> origin_in(const HealthSample& sample, const std::string& loss) {
-  Search search;
+std::optional<Origin> origin_in(const HealthSample& sample, const DiagnosisOptions& options) {
+  const std::string& loss = options.thresholds.loss;
+  Search search{options.ignore};
   for (const TensorHealth& output : sample.output) search.look_at(output, "output");
   if (const auto found = sample.numbers.find(loss); found != sample.numbers.end()) search.look_at(loss, found->second);
   for (auto layer = sample.output_grad.rbegin(); layer != sample.output_grad.rend(); ++layer) {
@@ -57,24 +67,28 @@ std::optional<Origin> origin_in(const HealthSample& sample, const std::string& l
 
 }  // namespace
 
-bool is_broken(const HealthSample& sample, const HealthThresholds& limits) {
-  return origin_in(sample, limits.loss).has_value();
+bool is_broken(const HealthSample& sample, const DiagnosisOptions& options) {
+  return origin_in(sample, options).has_value();
 }
 
-HealthRule non_finite_rule(const HealthThresholds& limits) {
+HealthRule non_finite_rule(const DiagnosisOptions& options) {
   return {
       "non-finite",
       "If that is an input, clean the data. Otherwise lower the learning rate, clip the gradients, or look there for a "
       "logarithm, a root or a division.",
-      [loss = limits.loss](const HealthSample& sample, Verdicts& verdicts) {
+      [options](const HealthSample& sample, Verdicts& verdicts) {
         // One NaN soon reaches everything, so only the first is news.
         double& seen = verdicts.memory("", 1)[0];
-        const std::optional<Origin> origin = seen == 1 ? std::nullopt : origin_in(sample, loss);
-        if (!origin) return;
-        verdicts.judge(origin->tensor, true, [&] {
+        if (seen == 1) return;
+        if (const std::optional<Origin> origin = origin_in(sample, options)) {
           seen = 1;
-          return origin->evidence;
-        });
+          return verdicts.judge(origin->tensor, true, [&] { return origin->evidence; });
+        }
+        if (const auto held_out = sample.numbers.find(options.thresholds.validation_loss);
+            held_out != sample.numbers.end()) {
+          verdicts.judge(held_out->first, !std::isfinite(held_out->second),
+                         [] { return "It is not finite, though the training step was."; });
+        }
       }};
 }
 

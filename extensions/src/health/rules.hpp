@@ -6,11 +6,11 @@
 
 namespace spotter::health {
 
-HealthRule non_finite_rule(const HealthThresholds& limits);
+HealthRule non_finite_rule(const DiagnosisOptions& options);
 std::vector<HealthRule> tensor_rules(const HealthThresholds& limits);
 std::vector<HealthRule> loss_rules(const HealthThresholds& limits);
 
-/// Whether anything that the rule "non-finite" looks at is not finite.
-bool is_broken(const HealthSample& sample, const HealthThresholds& limits);
+/// Whether anything in the training step that the rule "non-finite" looks at is not finite.
+bool is_broken(const HealthSample& sample, const DiagnosisOptions& options);
 
 }  // namespace spotter::health

@@ -115,6 +115,9 @@ class SPOTTER_API Diagnosis {
   void serialize(const Serializer& fields);
 
  private:
+  friend class HealthCheck;
+  void forget_non_finite();
+
   struct Impl;
   std::unique_ptr<Impl> impl_;
 };

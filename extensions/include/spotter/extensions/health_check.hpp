@@ -32,6 +32,7 @@ class SPOTTER_API HealthCheck final : public Extension {
   [[nodiscard]] const std::vector<Finding>& findings() const { return findings_; }
 
   [[nodiscard]] ExtensionOptions defaults() const override;
+  void initialize(Context& context) override;
   void run(Context& context) override;
   void before_save(Context& context) override;
   void on_stop(Context& context) override;
