@@ -21,6 +21,10 @@ std::filesystem::path CommonFlags::output_folder() const {
   }
 }
 
+std::filesystem::path spotter_tool() {
+  return "." / std::filesystem::proximate(std::filesystem::canonical("/proc/self/exe").replace_filename("spotter"));
+}
+
 struct CommandLine::Parser : CLI::App {
   using CLI::App::App;
 };

@@ -24,6 +24,9 @@ struct CommonFlags {
 
 inline constexpr const char* fashion_mnist_folder = "/usr/share/datasets/fashion-mnist";
 
+/// The `spotter` tool beside this program, as a path from the current folder.
+std::filesystem::path spotter_tool();
+
 /// Reads flags into variables, whose values so far are the defaults.
 class CommandLine {
  public:

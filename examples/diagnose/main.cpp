@@ -110,8 +110,8 @@ void train(const Flags& flags) {
   trainer.extend(Hdf5Reporter{out / "report.h5", {.overwrite = flags.overwrite}});
   trainer.run();
 
-  std::cout << "Findings: " << health.findings().size() << ". To see them again:\n  build/bin/spotter check "
-            << out / "report.h5" << '\n';
+  std::cout << "Findings: " << health.findings().size() << ". To see them again:\n  " << spotter_tool().string()
+            << " check " << out / "report.h5" << '\n';
 }
 
 }  // namespace

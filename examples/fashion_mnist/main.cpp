@@ -96,12 +96,13 @@ void train(const Flags& flags) {
   trainer.run();
 
   if (trainer.stop_requested()) {
-    console << "Stopped at iteration " << trainer.progress().iteration << ". Continue with --resume --out " << out
-            << '\n';
+    console << "Stopped at iteration " << trainer.progress().iteration
+            << ". To go on, repeat the command with --resume --out " << out << '\n';
   }
   console << "The report is " << report.string() << ". To look at it:\n"
-          << "  build/bin/spotter show " << report << '\n'
-          << "  build/bin/spotter html " << report << " -o report.html\n"
+          << "  " << spotter_tool().string() << " show " << report << '\n'
+          << "  " << spotter_tool().string() << " html " << report << " -o report.html\n"
+          << "Or, where Python has xarray, h5netcdf and h5py:\n"
           << "  python3 -c 'import xarray; print(xarray.open_datatree(" << report << "))'\n";
 }
 
