@@ -8,7 +8,8 @@ add_executable(test_distributed communicator_test.cpp shards_test.cpp training_t
 target_link_libraries(test_distributed PRIVATE spotter::distributed MPI::MPI_C test_reference)
 target_compile_definitions(test_distributed PRIVATE OMPI_SKIP_MPICXX)
 add_executable(failing_rank failing_rank.cpp)
-target_link_libraries(failing_rank PRIVATE spotter::distributed)
+target_link_libraries(failing_rank PRIVATE spotter::distributed MPI::MPI_C)
+target_compile_definitions(failing_rank PRIVATE OMPI_SKIP_MPICXX)
 
 # Further arguments go to env(1).
 function(add_job name ranks selection)

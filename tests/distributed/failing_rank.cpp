@@ -1,9 +1,11 @@
-// failing_rank FOLDER FAULT RANK: a job in which one rank goes wrong at iteration 5.
+// failing_rank FOLDER FAULT RANK: a job in which one rank goes wrong at iteration 5. With a fourth argument, the
+// program starts and ends MPI itself.
 
 #include <csignal>
 #include <iostream>
 #include <spotter/distributed.hpp>
 #include <spotter/extensions.hpp>
+#include <spotter/interop/mpi.hpp>
 #include <spotter/reporters.hpp>
 #include <spotter/training.hpp>
 
@@ -11,8 +13,27 @@ using namespace spotter;
 
 namespace {
 
-void run(const std::filesystem::path& folder, std::string_view fault, int culprit) {
-  const std::shared_ptr<Communicator> ranks = distributed::world();
+/// Resumes rank 0 alone.
+struct LoneResume final : Extension {
+  void prepare(Context& context) override { context.resume(state); }
+  void run(Context& /*context*/) override {}
+  SavedState state;
+};
+
+void resume_without_shards(const std::shared_ptr<Communicator>& ranks) {
+  const std::vector<Parameter> pieces{{"s", Tensor::zeros({2}), std::nullopt, true, true}};
+  LoneResume resume;
+  ExtensionManager{pieces}.step(
+      [&](Context& context) { context.save_state([&](SavedState state) { resume.state = std::move(state); }); });
+  ExtensionManager manager{pieces};
+  manager.distribute(ranks);
+  manager.extend(std::move(resume), {.first_rank_only = true});
+  manager.start();
+}
+
+void run(const std::shared_ptr<Communicator>& ranks, const std::filesystem::path& folder, std::string_view fault,
+         int culprit) {
+  if (fault == "shards") return resume_without_shards(ranks);
   const Tensor weight = Tensor::zeros({3});
   ExtensionManager manager{{{"steady", Tensor::zeros({2})}, {"l1/W", weight, Tensor::zeros({3})}},
                            {.length = iterations(10)}};
@@ -45,11 +66,14 @@ void run(const std::filesystem::path& folder, std::string_view fault, int culpri
 }  // namespace
 
 int main(int argc, char** argv) {
-  if (argc != 4) return 2;
+  if (argc < 4) return 2;
+  const bool owns_mpi = argc > 4;
+  if (owns_mpi) MPI_Init(nullptr, nullptr);
   try {
-    run(argv[1], argv[2], std::stoi(argv[3]));
+    run(owns_mpi ? distributed::from_mpi(MPI_COMM_WORLD) : distributed::world(), argv[1], argv[2], std::stoi(argv[3]));
   } catch (const std::exception& error) {
     std::cerr << std::string{"error: "}.append(error.what()).append("\n");
     return 1;
   }
+  if (owns_mpi) MPI_Finalize();
 }

@@ -65,6 +65,17 @@ def test_a_rank_that_fails_before_the_run_ends_the_job(tmp_path):
     assert result.returncode == 1 and "the planted fault" in result.stderr
 
 
+def test_a_rank_that_finalizes_its_own_mpi_early_ends_the_job(tmp_path):
+    result = attempt(LAUNCH, 3, BIN / "failing_rank", tmp_path, "leave", 1, "own")
+    assert result.returncode == 1 and "rank 1: it has ended" in result.stderr, result.stderr
+    run(LAUNCH, 3, BIN / "failing_rank", tmp_path / "healthy", "none", 1, "own")
+
+
+def test_shards_are_not_resumed_from_the_first_rank_alone(tmp_path):
+    result = attempt(LAUNCH, 2, BIN / "failing_rank", tmp_path, "shards", 0)
+    assert result.returncode == 1 and "only rank 0 has a snapshot" in result.stderr, result.stderr
+
+
 def test_a_killed_rank_leaves_a_valid_report(tmp_path):
     assert attempt(LAUNCH, 2, BIN / "failing_rank", tmp_path, "kill", 1).returncode != 0
     with h5py.File(tmp_path / "report.h5") as report:

@@ -17,7 +17,7 @@ constexpr std::size_t piece_bytes = std::size_t{32} << 20;
 
 class MpiCommunicator final : public Communicator {
  public:
-  MpiCommunicator(MPI_Comm comm, void* nccl) : watch_{std::make_unique<Watch>(comm)} {
+  MpiCommunicator(MPI_Comm comm, void* nccl) : watch_{&Watch::over(comm)} {
     check_mpi(MPI_Comm_dup(comm, &comm_));
     MPI_Comm_set_errhandler(comm_, MPI_ERRORS_RETURN);
     MPI_Comm_rank(comm_, &part_.index);
@@ -36,10 +36,8 @@ class MpiCommunicator final : public Communicator {
     int finalized = 0;
     MPI_Finalized(&finalized);
     if (finalized == 0 && !failed()) MPI_Comm_free(&comm_);
-    if (!failed()) return;
     // A call that was given up cannot be cancelled, and MPI may still use its memory.
-    static_cast<void>(staging_.release());
-    static_cast<void>(watch_.release());
+    if (failed()) static_cast<void>(staging_.release());
   }
 
   [[nodiscard]] int rank() const override { return part_.index; }
@@ -143,7 +141,7 @@ class MpiCommunicator final : public Communicator {
     return nullptr;
   }
 
-  std::unique_ptr<Watch> watch_;
+  Watch* watch_;
   MPI_Comm comm_ = MPI_COMM_NULL;
   Part part_;
   int local_rank_ = 0;
@@ -158,8 +156,7 @@ void end_mpi(int status, void* world) {
   int finalized = 0;
   if (MPI_Finalized(&finalized); finalized != 0) return;
   if (status != 0) ranks.abandon(fmt::format("it has exited with status {}.", status));
-  ranks.leave();
-  if (!ranks.failed()) MPI_Finalize();
+  if (Watch::leave_all()) MPI_Finalize();
 }
 
 std::shared_ptr<Communicator> join_world() {

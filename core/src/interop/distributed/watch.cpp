@@ -2,9 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <chrono>
 #include <thread>
 #include <utility>
+#include <vector>
 
 namespace spotter::distributed {
 namespace {
@@ -18,6 +20,12 @@ bool is_done(MPI_Request& request) {
   int done = 0;
   check_mpi(MPI_Test(&request, &done, MPI_STATUS_IGNORE));
   return done != 0;
+}
+
+std::vector<Watch*>& all_watches() {
+  // Never destroyed, since MPI may end after the static objects have.
+  static auto* const watches = new std::vector<Watch*>;
+  return *watches;
 }
 
 }  // namespace
@@ -37,10 +45,25 @@ Watch::Watch(MPI_Comm comm) {
   MPI_Comm_size(notices_, &part_.count);
 }
 
-Watch::~Watch() {
-  int finalized = 0;
-  MPI_Finalized(&finalized);
-  if (finalized == 0 && !failed()) MPI_Comm_free(&notices_);
+Watch& Watch::over(MPI_Comm comm) {
+  if (all_watches().empty()) {
+    // MPI_Finalize first deletes the attributes of MPI_COMM_SELF, while everything still works.
+    const auto on_finalize = [](MPI_Comm, int, void*, void*) {
+      leave_all();
+      return MPI_SUCCESS;
+    };
+    int key = 0;
+    check_mpi(MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_finalize, &key, nullptr));
+    check_mpi(MPI_Comm_set_attr(MPI_COMM_SELF, key, nullptr));
+  }
+  return *all_watches().emplace_back(new Watch{comm});
+}
+
+bool Watch::leave_all() noexcept {
+  // Another rank may be waiting under any of them.
+  for (Watch* const watch : all_watches()) watch->say_farewell();
+  for (Watch* const watch : all_watches()) watch->leave();
+  return std::ranges::none_of(all_watches(), &Watch::failed);
 }
 
 void Watch::expect_healthy() const {
@@ -69,16 +92,23 @@ void Watch::abandon(std::string_view message) noexcept {
   }
 }
 
-void Watch::leave() noexcept try {
-  if (std::exchange(left_, true)) return;
+void Watch::say_farewell() noexcept try {
+  if (all_left_) return;
+  all_left_ = MPI_REQUEST_NULL;
   // Rank 0 passes on what it hears, so the messages grow with the ranks and not with their square.
   for (int rank = 0; !failure_ && rank < (part_.index == 0 ? part_.count : 1); ++rank) {
     if (rank != part_.index) send(rank, farewell_tag, std::to_string(calls_));
   }
-  MPI_Request all_left = MPI_REQUEST_NULL;
-  check_mpi(MPI_Ibarrier(notices_, &all_left));
+  check_mpi(MPI_Ibarrier(notices_, &*all_left_));
+} catch (const Error& error) {
+  failure_ = error.what();
+}
+
+void Watch::leave() noexcept try {
+  if (std::exchange(left_, true)) return;
+  say_farewell();
   Clock::time_point healthy = Clock::now();
-  for (; !is_done(all_left) && Clock::now() - healthy < grace; read_notices()) {
+  for (; !is_done(*all_left_) && Clock::now() - healthy < grace; read_notices()) {
     if (!failure_) healthy = Clock::now();
     std::this_thread::sleep_for(std::chrono::milliseconds{1});
   }

@@ -16,11 +16,14 @@ void check_mpi(int status);
 /// that one has failed, or that it has ended after so many calls.
 class Watch {
  public:
-  /// A collective call.
-  explicit Watch(MPI_Comm comm);
+  /// A collective call. The watch lasts until MPI is finalized, by whoever that is, and leaves then.
+  static Watch& over(MPI_Comm comm);
+
+  /// Leaves every watch of this process, and says whether all were healthy.
+  static bool leave_all() noexcept;
+
   Watch(const Watch&) = delete;
   Watch& operator=(const Watch&) = delete;
-  ~Watch();
 
   [[nodiscard]] bool failed() const { return failure_.has_value(); }
 
@@ -38,6 +41,9 @@ class Watch {
  private:
   enum Tag : std::uint8_t { failure_tag, farewell_tag };
 
+  explicit Watch(MPI_Comm comm);
+
+  void say_farewell() noexcept;
   void send(int rank, Tag tag, const std::string& text);
   void fail_all(const std::string& message);
   void read_notices();
@@ -51,6 +57,8 @@ class Watch {
   std::optional<std::string> failure_;
   /// The texts of notices that may still be on their way.
   std::list<std::string> sent_;
+  /// From the farewell on.
+  std::optional<MPI_Request> all_left_;
   bool left_ = false;
 };
 
