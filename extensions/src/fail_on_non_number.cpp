@@ -28,15 +28,19 @@ void describe(const std::string& key, const Value& value, std::vector<std::strin
 }
 
 /// Adds to `findings` the tensors that are not all finite. Blocks.
-void describe(std::string_view attribute, const Statistics& counts, std::vector<std::string>& findings) {
+void describe(std::string_view attribute, const Statistics& counts, const Context& context,
+              std::vector<std::string>& findings) {
   const std::vector<TensorStatistics> tensors = counts.to_host();
   int found = 0;
   for (std::size_t i = 0; i < tensors.size(); ++i) {
     const std::int64_t infinite = tensors[i].posinfs + tensors[i].neginfs;
-    if (tensors[i].nans + infinite == 0 || ++found > most_named_tensors) continue;
-    const Value labelled = counts[Statistic::nans];
-    findings.push_back(fmt::format("the {} of {} has {} NaN and {} infinite values", attribute,
-                                   in_quotes(labelled.axes().front()->labels[i]), tensors[i].nans, infinite));
+    if (tensors[i].nans + infinite == 0) continue;
+    const std::string name = counts[Statistic::nans].axes().front()->labels[i];
+    const auto is_this_buffer = [&](const Parameter& one) { return !one.trained && one.name == name; };
+    if (tensors[i].nans == 0 && std::ranges::any_of(context.parameters(), is_this_buffer)) continue;
+    if (++found > most_named_tensors) continue;
+    findings.push_back(fmt::format("the {} of {} has {} NaN and {} infinite values", attribute, in_quotes(name),
+                                   tensors[i].nans, infinite));
   }
   if (found > most_named_tensors) findings.back() += fmt::format(" (and that of {} more)", found - most_named_tensors);
 }
@@ -67,19 +71,17 @@ void FailOnNonNumber::run(Context& context) {
   if (options_.data) check.data = count_non_numbers(context, Attribute::data);
   waiting_.push_back(std::move(check));
 
-  if (context.stream().device().is_cpu() || std::ssize(waiting_) >= options_.checks_per_wait) examine();
+  if (context.stream().device().is_cpu() || std::ssize(waiting_) >= options_.checks_per_wait) examine(context);
 }
 
 void FailOnNonNumber::on_error(Context& /*context*/, std::exception_ptr /*error*/) { waiting_.clear(); }
 
-void FailOnNonNumber::on_stop(Context& /*context*/) { examine(); }
+void FailOnNonNumber::on_stop(Context& context) { examine(context); }
 
 // A snapshot of weights that are already ruined could push the last good one out.
-void FailOnNonNumber::serialize(const Serializer& fields) {
-  if (fields.saving()) examine();
-}
+void FailOnNonNumber::before_save(Context& context) { examine(context); }
 
-void FailOnNonNumber::examine() {
+void FailOnNonNumber::examine(const Context& context) {
   std::vector<Check> checks = std::exchange(waiting_, {});
   std::optional<NonNumberError> earliest;
   // Newest first: once that has arrived, so have all the others.
@@ -88,8 +90,8 @@ void FailOnNonNumber::examine() {
     if (check->data) (*check->data)[Statistic::nans].wait();
     std::vector<std::string> findings;
     for (const auto& [key, value] : check->values) describe(key, value, findings);
-    if (check->grad) describe("gradient", *check->grad, findings);
-    if (check->data) describe("data", *check->data, findings);
+    if (check->grad) describe("gradient", *check->grad, context, findings);
+    if (check->data) describe("data", *check->data, context, findings);
     if (findings.empty()) continue;
     earliest.emplace(fmt::format("FailOnNonNumber: at iteration {}, {}.", check->iteration, fmt::join(findings, "; ")),
                      check->iteration);

@@ -41,6 +41,11 @@ class Group {
         cells.emplace_back(columns_.group() + "/total_l2", total_norm(results));
     }
     for (const CustomStatistic& statistic : *custom_) {
+      if (context.communicator().size() > 1 && std::ranges::any_of(tensors, &Parameter::sharded)) {
+        throw ArgumentError{fmt::format(
+            "ParameterStatistics: {} would see only this rank's piece of the sharded parameters. Exclude those.",
+            in_quotes(statistic.name()))};
+      }
       std::vector<Value> numbers;
       numbers.reserve(tensors.size());
       for (const Parameter& tensor : tensors) numbers.push_back(statistic(tensor.data, options.divisor));

@@ -116,14 +116,12 @@ struct Snapshot::Impl {
       writing = std::async(std::launch::async, [this, iteration, ending, state = std::move(state)]() mutable {
         write_snapshot(folder / fmt::format("{}_iter_{}{}", options.prefix, iteration, ending),
                        std::exchange(state, {}));
-        if (ending != failed) remove_outdated(iteration);
+        if (ending == failed) return;
+        set_aside_later(iteration);
+        remove_outdated(iteration);
       });
     };
-    if (!object) return context.save_state(write);
-    SavedState state;
-    const Serializer fields{state, Serializer::Mode::save};
-    object->function()(fields);
-    write(std::move(state));
+    context.save_state(write, object ? object->function() : nullptr);
   }
 
   fs::path folder;
@@ -169,7 +167,8 @@ void Snapshot::prepare(Context& context) {
 void Snapshot::initialize(Context& context) {
   impl_->saved_at = context.progress().iteration;
   if (!context.resuming()) impl_->clear_other_run();
-  if (impl_->options.autoload || !impl_->options.load.empty()) impl_->set_aside_later(impl_->saved_at);
+  if (impl_->options.autoload || !impl_->options.load.empty() || impl_->saved_at == 0)
+    impl_->set_aside_later(impl_->saved_at);
   create_folder_of(impl_->folder / impl_->options.prefix);
 }
 

@@ -1,5 +1,6 @@
 #include <array>
 #include <atomic>
+#include <chrono>
 #include <csignal>
 #include <mutex>
 #include <spotter/extensions/stop_on_signal.hpp>
@@ -11,6 +12,7 @@ constexpr std::array<int, 2> signals = {SIGINT, SIGTERM};
 
 // Handlers belong to the process, so all runs that are going on share them.
 std::atomic<int> arrived = 0;
+std::atomic<std::chrono::steady_clock::time_point> first_arrival;
 std::mutex mutex;
 int runs = 0;
 std::array<struct sigaction, signals.size()> programs_own;
@@ -19,7 +21,11 @@ struct sigaction programs_own_for_pipes;
 void note_signal(int signal) {
   // Ctrl-C also ends the rest of a pipeline, and the last lines of output must not kill the run while it saves.
   std::signal(SIGPIPE, SIG_IGN);
-  if (arrived.exchange(signal) == 0) return;
+  const auto now = std::chrono::steady_clock::now();
+  if (arrived == 0) first_arrival = now;
+  const int earlier = arrived.exchange(signal);
+  // timeout(1) signals its child and then its whole group, which is one request.
+  if (earlier == 0 || (earlier == signal && now - first_arrival.load() < std::chrono::milliseconds{20})) return;
   std::signal(signal, SIG_DFL);
   std::raise(signal);
 }

@@ -49,9 +49,24 @@ bool holds_earlier_output(const fs::path& file, const RunDescription& run, bool 
                   in_quotes(file.string()))};
 }
 
+void expect_writable(const fs::path& file, const RunDescription& run, bool overwrite) {
+  const fs::path target = follow_links(file);
+  const WriterLock lock{target};
+  holds_earlier_output(target, run, overwrite);
+}
+
 void keep_previous(const fs::path& file) {
-  fs::path previous = file;
-  previous.replace_extension(".previous" + file.extension().string());
+  const auto marked = [&](const std::string& mark) {
+    return fs::path{file}.replace_extension(mark + file.extension().string());
+  };
+  const fs::path previous = marked(".previous");
+  // Each resume of a growing run outdates the copy before it. A larger one has rows that are nowhere else.
+  if (fs::is_regular_file(previous) && fs::file_size(previous) > fs::file_size(file)) {
+    int number = 2;
+    while (fs::exists(marked(fmt::format(".previous-{}", number)))) ++number;
+    if (std::rename(previous.c_str(), marked(fmt::format(".previous-{}", number)).c_str()) != 0)
+      fail_on_file("rename", previous);
+  }
   replace_file(previous, [&](const fs::path& name) {
     ::unlink(name.c_str());
     if (::link(file.c_str(), name.c_str()) != 0) copy_whole(file, name);

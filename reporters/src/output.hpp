@@ -27,8 +27,11 @@ class WriterLock {
 /// Whether `file` holds earlier output. Throws FileError if that is another run's and may not be replaced.
 bool holds_earlier_output(const std::filesystem::path& file, const RunDescription& run, bool overwrite);
 
+/// Throws FileError if another run is writing `file`, or has left it and it may not be replaced.
+void expect_writable(const std::filesystem::path& file, const RunDescription& run, bool overwrite);
+
 /// Gives `file` the further name STEM.previous.EXTENSION, and says so on standard error. The caller must then replace
-/// the file, and not change it in place.
+/// the file, and not change it in place. A larger file of that name first moves to STEM.previous-N.EXTENSION.
 void keep_previous(const std::filesystem::path& file);
 
 /// Copies the contents and the permissions.

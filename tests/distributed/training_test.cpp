@@ -93,12 +93,16 @@ TEST_CASE("gradients and metrics are weighted by examples, and a rank may have n
   manager.step([&](Context& context) {
     context.count_examples(static_cast<std::int64_t>(own));
     context.report("loss", own);
+    context.report("boxed", floats({static_cast<float>(own)}));
+    context.report("tokens", own, {.summed = true});
     CHECK(context.before_update());
   });
   // The mean of 1 to n, each weighted by itself.
   const double n = std::max(last_rank(), 1);
   check_close(gradient.to_host(), {(2 * n + 1) / 3}, 1e-6);
   check_close(seen.values("main/loss"), {(2 * n + 1) / 3}, 1e-12);
+  check_close(seen.values("main/boxed"), {(2 * n + 1) / 3}, 1e-12);
+  CHECK(seen.values("main/tokens") == Numbers{n * (n + 1) / 2});
   CHECK(static_cast<double>(manager.progress().examples) == n * (n + 1) / 2);
   CHECK(piece.to_host() == Numbers{1.0 * rank()});
   CHECK(seen.values("parameters/data/max") == Numbers{0, 1.0 * last_rank()});
@@ -124,4 +128,28 @@ TEST_CASE("one rank's wish to skip or to stop, and the time, hold for all") {
   const Numbers time{trainer.progress().elapsed_time};
   distributed::world()->broadcast(TensorView{time});
   CHECK(time[0] == trainer.progress().elapsed_time);
+}
+
+TEST_CASE("taps meet a trigger that counts epochs, and a finding stays on its rank") {
+  struct Listener final : Extension {
+    void run(Context& context) override {
+      if (rank() == 0) context.report(Finding{.rule = "mine", .tensor = "w"});
+    }
+    void on_finding(Context& context, const Finding& /*finding*/) override {
+      CHECK(context.statistics(Attribute::data)[Statistic::max].to_host() == Numbers{3});
+    }
+  };
+  ExtensionManager manager{{{"w", floats({3})}}, {.epoch_size = 24}};
+  manager.distribute(distributed::world());
+  Recorder seen;
+  manager.extend(ActivationStatistics{}, {.trigger = every(epochs(1))});
+  manager.extend(Listener{});
+  manager.extend(Witness{seen});
+  for (int step = 0; step < 4; ++step) {
+    manager.step([](Context& context) {
+      context.count_examples(12 / distributed::world()->size());
+      context.tap("layer", floats({1}));
+    });
+  }
+  CHECK(seen.iterations("activations/output/mean") == (rank() == 0 ? Iterations{2, 4} : Iterations{}));
 }

@@ -82,6 +82,18 @@ TEST_CASE("cosine decay, and the rate that each step used") {
   CHECK(recorder.values("main/twice").back() == 10);
 }
 
+TEST_CASE("a warm-up and a decay may be attached in either order") {
+  const bool warm_up_first = GENERATE(true, false);
+  Trainer trainer{scripted(), iterations(5)};
+  if (warm_up_first) trainer.extend(WarmupShift{"lr", 0.0, 2});
+  trainer.extend(ExponentialShift{"lr", 0.5});
+  if (!warm_up_first) trainer.extend(WarmupShift{"lr", 0.0, 2});
+  trainer.extend(observe_lr());
+  const Recorder& recorder = trainer.extend(Recorder{});
+  trainer.run();
+  CHECK(recorder.values("main/lr") == Numbers{0, 0.5, 1, 0.125, 0.0625});
+}
+
 TEST_CASE("a misspelt hyperparameter is refused, and a target of zero works (Q19)") {
   Trainer misspelt{scripted(), iterations(1)};
   misspelt.extend(ExponentialShift{"rl", 0.5});
@@ -131,6 +143,20 @@ TEST_CASE("the first non-number is named with its iteration (Q25)", "[device]") 
   trainer.extend(FailOnNonNumber{});
   CHECK_THROWS_WITH(trainer.run(), says("at iteration 3") && says(message));
   CHECK(trainer.progress().iteration <= 32);
+}
+
+TEST_CASE("a mask may be infinite, and ruined weights displace no saved ones", "[device]") {
+  const ScratchFolder folder;
+  const Tensor weight = floats({1});
+  const auto updater = scripted([&](Context& context) {
+    if (context.progress().iteration == 4) weight.copy_from(floats({NAN}));
+  });
+  updater->tensors = {{"mask", floats({0, -INFINITY}), std::nullopt, false}, {"w", weight}};
+  Trainer trainer{updater, iterations(9)};
+  trainer.extend(FailOnNonNumber{});
+  trainer.extend(Snapshot{folder.path(), *updater, {.keep = 1}}, {.trigger = every(iterations(2))});
+  CHECK_THROWS_WITH(trainer.run(), says("at iteration 4") && !says("mask"));
+  CHECK(newest_snapshot(folder.path()) == folder / "snapshot_iter_2.h5");
 }
 
 TEST_CASE("a graph has layers, shapes and counts, and keeps names as text", "[device]") {

@@ -2,6 +2,7 @@
 #include <fstream>
 #include <set>
 #include <spotter/extensions.hpp>
+#include <spotter/reporters.hpp>
 
 #include "nn/models.hpp"
 
@@ -96,6 +97,41 @@ TEST_CASE("another run's snapshots are refused unless they may be overwritten") 
   CHECK(files_in(folder).size() == 2);
   train(folder, {.overwrite = true}, 5);
   CHECK(files_in(folder) == Names{"snapshot_iter_5.h5"});
+}
+
+TEST_CASE("a run that a reporter refuses removes no snapshot") {
+  const ScratchFolder folder;
+  const int kind = GENERATE(0, 1, 2);
+  const auto run = [&](bool overwrite, const std::function<void(Context&)>& step) {
+    Trainer trainer{scripted(step), iterations(2)};
+    trainer.extend(Snapshot{folder.path(), {.overwrite = true}}, {.trigger = every(iterations(1))});
+    if (kind == 0) trainer.extend(Hdf5Reporter{folder / "report.h5", {.overwrite = overwrite}});
+    if (kind == 1) trainer.extend(LogReport{folder / "log.jsonl", {.overwrite = overwrite}});
+    if (kind == 2) trainer.extend(TensorBoardReporter{folder / "events", {.overwrite = overwrite}});
+    trainer.run();
+  };
+  run(true, [&](Context& context) {
+    count_up(context);
+    if (context.progress().iteration == 1) std::ofstream{folder / "snapshot_iter_0.h5"} << "saved";
+    CHECK_THROWS_WITH(run(true, count_up), says("Another run is writing"));
+  });
+  CHECK_THROWS_WITH(run(false, count_up), says("from an earlier run"));
+  for (const char* name : {"snapshot_iter_0.h5", "snapshot_iter_2.h5"}) CHECK(files_in(folder).contains(name));
+}
+
+TEST_CASE("the best weights are never those of a history that the run has left") {
+  const ScratchFolder folder;
+  const auto best_of = [&](std::int64_t best, std::int64_t length) {
+    Trainer trainer{scripted(), iterations(length)};
+    trainer.extend(Snapshot{folder.path(), {.autoload = true, .on_stop = false}}, {.trigger = every(iterations(5))});
+    trainer.extend(Snapshot{folder.path(), small_model(), {.prefix = "best"}}, {.trigger = every(iterations(best))});
+    trainer.run();
+    return newest_snapshot(folder.path(), "best");
+  };
+  CHECK(best_of(9, 9) == folder / "best_iter_9.h5");
+  CHECK(best_of(7, 9) == folder / "best_iter_7.h5");
+  std::filesystem::remove(folder / "snapshot_iter_5.h5");
+  CHECK(best_of(3, 2) == std::nullopt);
 }
 
 TEST_CASE("a damaged newest snapshot gives way to the one before it", "[device]") {

@@ -116,6 +116,14 @@ TEST_CASE("an old report is refused, or kept when it may be overwritten") {
   CHECK(read_file(folder / "report.previous.h5") == before);
 }
 
+TEST_CASE("a kept report is not lost to a smaller one") {
+  const ScratchFolder folder;
+  record(folder / "report.h5", 20'000, count_up, {.commit_interval = 60});
+  for (int restart = 0; restart < 3; ++restart) record(folder / "report.h5", 1, count_up, {.overwrite = true});
+  CHECK(cells(folder / "report.previous-2.h5", "main/x").size() == 20'000);
+  CHECK_FALSE(exists(folder / "report.previous-3.h5"));
+}
+
 TEST_CASE("a second writer is refused by name, through a symbolic link too") {
   const ScratchFolder folder;
   std::filesystem::create_symlink("report.h5", folder / "link.h5");

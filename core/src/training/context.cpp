@@ -22,7 +22,7 @@ bool Context::resuming() const { return run_->resuming_; }
 
 Communicator& Context::communicator() const {
   static Communicator alone;
-  const bool apart = run_->failed_ || (run_->caller_ != nullptr && run_->caller_->first_rank_only);
+  const bool apart = run_->failed_ || run_->apart_ || (run_->caller_ != nullptr && run_->caller_->first_rank_only);
   return run_->ranks_ && !apart ? *run_->ranks_ : alone;
 }
 
@@ -39,7 +39,7 @@ void Context::report(std::string_view key, Value value, ReportOptions options) {
   run_->expect(run_->row_open_, "report",
                "no row is open. To report in the last step, give the extension a trigger with at_end()");
   const std::string_view owner = run_->caller_ != nullptr ? run_->caller_->name : std::string_view{};
-  const bool pooled = run_->ranks_ && owner.empty() && value.shape().rank() == 0 && !options.constant;
+  const bool pooled = run_->ranks_ && owner.empty() && value.size() == 1 && value.axes().empty() && !options.constant;
   run_->keys_.set(run_->row_.observation, owner, key, std::move(value), options);
   if (pooled) detail::expand_key({}, key, run_->step_keys_.emplace_back());
 }
@@ -127,16 +127,16 @@ bool Context::due() const {
   return run_->caller_->trigger->may_fire(*this);
 }
 
-void Context::save_state(std::function<void(SavedState)> receiver) {
+void Context::save_state(std::function<void(SavedState)> receiver, std::function<void(const Serializer&)> object) {
   run_->expect(run_->phase_ < detail::Run::Phase::finalizing, "save_state", "to save at the end, call it in on_stop");
   if (!receiver) throw ArgumentError{"save_state: the receiver is empty."};
-  if (run_->ranks_ && run_->caller_ != nullptr && run_->caller_->first_rank_only &&
+  if (!object && run_->ranks_ && run_->caller_ != nullptr && run_->caller_->first_rank_only &&
       std::ranges::any_of(parameters(), &Parameter::sharded)) {
     throw ArgumentError{
         "Saving the run: rank 0 has only its own piece of the sharded parameters. Give each rank's Snapshot its own "
         "prefix, and attach it with {.first_rank_only = false}."};
   }
-  run_->receivers_.push_back(std::move(receiver));
+  run_->receivers_.push_back({std::move(receiver), std::move(object)});
 }
 
 void Context::resume(SavedState state) {

@@ -73,6 +73,19 @@ void Run::call_each(Call call) {
   caller_ = outer;
 }
 
+void Run::call_on_this_rank(const std::function<void(Extension&)>& call) {
+  const bool outer = std::exchange(apart_, true);
+  try {
+    call_each([&](Attached& attached) {
+      if (attached.initialized) call(*attached.extension);
+    });
+  } catch (...) {
+    apart_ = outer;
+    throw;
+  }
+  apart_ = outer;
+}
+
 void Run::attach(std::shared_ptr<Extension> extension, ExtensionOptions options) {
   expect(phase_ == Phase::new_run, "extend", "attach everything before the run starts");
   if (!extension) throw ArgumentError{"extend: the extension is null."};
@@ -121,6 +134,12 @@ void Run::initialize() {
   clock_start_ = Clock::now();
   earlier_time_ = row_.progress.elapsed_time;
 
+  const bool writes = !ranks_ || ranks_->rank() == 0;
+  const auto describe = [this] {
+    return RunDescription{model_->stream().device(), row_.progress, length_, model_->hyperparameters(), resuming_};
+  };
+  if (writes) reporters_.visit([&](const std::string&, const Reporter& reporter) { reporter.check(describe()); });
+
   row_open_ = true;
   call_each([this](Attached& attached) {
     attached.extension->initialize(context_);
@@ -134,9 +153,7 @@ void Run::initialize() {
     }
   }
 
-  if (!ranks_ || ranks_->rank() == 0) {
-    reporters_.open({model_->stream().device(), row_.progress, length_, model_->hyperparameters(), resuming_});
-  }
+  if (writes) reporters_.open(describe());
   if (row_.progress.iteration == 0) {
     enter(Phase::initializing);
     call_each([this](Attached& attached) {
@@ -165,7 +182,7 @@ void Run::step(const std::function<void(Context&)>& body) {
     row_.progress.iteration += 1;
     row_.progress.examples += 1;
     row_open_ = true;
-    counted_examples_ = clock_read_ = update_skipped_ = false;
+    counted_examples_ = clock_read_ = update_skipped_ = progress_pooled_ = false;
 
     enter(Phase::gradients);
     body(context_);
@@ -191,7 +208,13 @@ void Run::read_clock() {
 bool Run::wants_taps(const Attached& attached) {
   if (!attached.takes_taps || phase_ != Phase::gradients) return false;
   read_clock();
-  return attached.trigger->may_fire(context_);
+  // Until the ranks have added up their examples, the most that the whole batch can have stands in.
+  std::int64_t& examples = row_.progress.examples;
+  const std::int64_t counted = examples;
+  if (ranks_ && !progress_pooled_) examples += (counted - row_.previous.examples + 1) * (ranks_->size() - 1);
+  const bool wants = attached.trigger->may_fire(context_);
+  examples = counted;
+  return wants;
 }
 
 void Run::show_taps(std::span<const Tap> taps) {
@@ -202,9 +225,7 @@ void Run::show_taps(std::span<const Tap> taps) {
 
 void Run::announce(const Finding& finding) {
   if (reporters_.active()) reporters_.push(finding);
-  call_each([&](Attached& attached) {
-    if (attached.initialized) attached.extension->on_finding(context_, finding);
-  });
+  call_on_this_rank([&](Extension& extension) { extension.on_finding(context_, finding); });
 }
 
 void Run::complete_gradients() {
@@ -244,15 +265,23 @@ void Run::deliver_row() {
 
 void Run::serve_receivers() {
   if (receivers_.empty()) return;
-  call_each([this](Attached& attached) {
-    if (attached.initialized) attached.extension->before_save(context_);
-  });
-  const auto receivers = std::exchange(receivers_, {});
-  reporters_.commit();
-  // A resume must find every row up to its state in the report. After an error the state is evidence, and is kept.
-  if (!failed_) reporters_.check();
-  const SavedState state = save();
-  for (const auto& receiver : receivers) receiver(state);
+  call_on_this_rank([this](Extension& extension) { extension.before_save(context_); });
+  std::optional<SavedState> whole;
+  for (const auto& [receive, object] : std::exchange(receivers_, {})) {
+    if (object) {
+      SavedState state;
+      object(Serializer{state, Serializer::Mode::save});
+      receive(std::move(state));
+      continue;
+    }
+    if (!whole) {
+      reporters_.commit();
+      // A resume must find every row up to its state in the report. After an error the state is evidence, and is kept.
+      if (!failed_) reporters_.check();
+      whole = save();
+    }
+    receive(*whole);
+  }
 }
 
 void Run::finish() {
@@ -300,8 +329,14 @@ void Run::shut_down(FirstError& errors) {
   });
   if (auto* const updater = dynamic_cast<Updater*>(model_.get())) errors.attempt([&] { updater->finalize(); });
   enter(Phase::ended);
-  if (ranks_ && failed_) ranks_->leave();
-  errors.rethrow();
+  try {
+    errors.rethrow();
+  } catch (...) {
+    if (!ranks_) throw;
+    ranks_->abandon(message_of(std::current_exception()));
+    ranks_->leave();
+    throw;
+  }
 }
 
 }  // namespace spotter::detail

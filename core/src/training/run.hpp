@@ -67,11 +67,19 @@ class Run {
     Statistics statistics;
   };
 
+  struct Receiver {
+    std::function<void(SavedState)> receive;
+    /// Empty for the whole run.
+    std::function<void(const Serializer&)> object;
+  };
+
   /// Starts a new moment, in which the tensors may differ from those of the last.
   void enter(Phase phase);
   void expect(bool right_time, std::string_view call, std::string_view rule) const;
   template <class Call>
   void call_each(Call call);
+  /// For calls that the other ranks may not be making.
+  void call_on_this_rank(const std::function<void(Extension&)>& call);
 
   void initialize();
   void read_clock();
@@ -121,7 +129,7 @@ class Run {
   bool failed_ = false;
   Clock::time_point clock_start_;
   double earlier_time_ = 0;
-  std::vector<std::function<void(SavedState)>> receivers_;
+  std::vector<Receiver> receivers_;
 
   /// Null in a job of one rank.
   std::shared_ptr<Communicator> ranks_;
@@ -130,6 +138,9 @@ class Run {
   /// What rank 0 resumed from, until the others have it.
   SavedState resumed_state_;
   std::int64_t own_examples_ = 0;
+  bool progress_pooled_ = false;
+  /// Inside call_on_this_rank().
+  bool apart_ = false;
   /// The full keys of the numbers that the step itself reported.
   std::vector<std::string> step_keys_;
 

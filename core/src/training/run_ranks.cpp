@@ -84,6 +84,11 @@ void Run::join_ranks() {
 /// Either rank 0 has resumed for all, or each rank has for itself.
 void Run::share_state() {
   if (!on_any_rank(restored_ && ranks_->rank() > 0)) {
+    if (std::ranges::any_of(model_->parameters(), &Parameter::sharded)) {
+      throw ArgumentError{
+          "Resuming: only rank 0 has a snapshot, and it lacks the others' pieces of the sharded parameters. Bring back "
+          "their snapshots, or remove it."};
+    }
     broadcast_state(*ranks_, resumed_state_);
     if (!restored_) restore(resumed_state_);
   }
@@ -101,24 +106,32 @@ void Run::pool_progress() {
   all_reduce(*ranks_, sums, Reduction::sum);
   progress.examples = row_.previous.examples + static_cast<std::int64_t>(sums[0]);
   progress.elapsed_time = sums[1];
+  progress_pooled_ = true;
 }
 
 void Run::pool_metrics() {
   const auto own = static_cast<double>(own_examples_);
   const auto all = static_cast<double>(row_.progress.examples - row_.previous.examples);
-  // Each key's weight is pooled too, under the key and a slash, which is no key.
+  // Each key's weight is pooled too, under the key and a slash, which is no key. A count has no weight in the sum.
   WeightedSums sums;
   for (const std::string& key : std::exchange(step_keys_, {})) {
     const Observation::Entry& entry = *row_.observation.find(key);
     if (own == 0) continue;
-    sums[key] = {entry.value.item() * own, own};
+    const double share = entry.options.summed ? 1 : own;
+    sums[key] = {entry.value.item() * share, entry.options.summed ? 0 : own};
     sums[key + '/'] = {(entry.options.weight == own ? all : entry.options.weight) * own, own};
   }
   pool(*ranks_, sums);
   for (const auto& [key, values] : sums) {
     if (key.ends_with('/')) continue;
-    keys_.set(row_.observation, {}, key, values.sum / values.weight,
-              {.weight = sums.at(key + '/').sum / values.weight});
+    const bool summed = values.weight == 0;
+    const double number = summed ? values.sum : values.sum / values.weight;
+    const Observation::Entry* const entry = row_.observation.find(key);
+    const Shape shape = entry != nullptr ? entry->value.shape() : Shape{};
+    const auto& weights = sums.at(key + '/');
+    keys_.set(row_.observation, {}, key,
+              shape.rank() == 0 ? Value{number} : Value{Tensor::from<double>({number}, shape)},
+              {.weight = weights.sum / weights.weight, .summed = summed});
   }
 }
 

@@ -128,6 +128,10 @@ Hdf5Reporter::Hdf5Reporter(std::filesystem::path path, Hdf5Options options)
 Hdf5Reporter::Hdf5Reporter(Hdf5Reporter&&) noexcept = default;
 Hdf5Reporter::~Hdf5Reporter() = default;
 
+void Hdf5Reporter::check(const RunDescription& run) const {
+  expect_writable(impl_->path, run, impl_->options.overwrite);
+}
+
 void Hdf5Reporter::open(const RunDescription& run) {
   impl_->path = follow_links(impl_->path);
   impl_->lock.emplace(impl_->path);

@@ -96,6 +96,11 @@ TensorBoardReporter::TensorBoardReporter(fs::path folder, TensorBoardOptions opt
 TensorBoardReporter::TensorBoardReporter(TensorBoardReporter&&) noexcept = default;
 TensorBoardReporter::~TensorBoardReporter() = default;
 
+void TensorBoardReporter::check(const RunDescription& run) const {
+  const WriterLock lock{impl_->folder / "events"};
+  for (const fs::path& file : event_files(impl_->folder)) holds_earlier_output(file, run, impl_->options.overwrite);
+}
+
 void TensorBoardReporter::open(const RunDescription& run) {
   auto lock = std::make_unique<WriterLock>(impl_->folder / "events");
   const std::vector<fs::path> earlier = event_files(impl_->folder);

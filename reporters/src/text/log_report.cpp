@@ -55,6 +55,8 @@ LogReport::LogReport(std::filesystem::path path, LogOptions options)
 LogReport::LogReport(LogReport&&) noexcept = default;
 LogReport::~LogReport() = default;
 
+void LogReport::check(const RunDescription& run) const { expect_writable(impl_->path, run, impl_->options.overwrite); }
+
 void LogReport::open(const RunDescription& run) {
   impl_->window.open(run);
   const std::filesystem::path path = follow_links(impl_->path);

@@ -49,7 +49,8 @@ class SPOTTER_API Context {
   /// The stream of the training work.
   [[nodiscard]] Stream stream() const;
 
-  /// The job's ranks. It is a job of one for an extension that runs only on the first rank, and after an error.
+  /// The job's ranks. It is a job of one for an extension that runs only on the first rank, in on_finding() and
+  /// before_save(), and after an error.
   [[nodiscard]] Communicator& communicator() const;
 
   /// What this step has reported so far.
@@ -60,7 +61,7 @@ class SPOTTER_API Context {
   /// and where no row is open: in prepare(), before_save(), on_stop() and finalize().
   void report(std::string_view key, Value value, ReportOptions options = {});
 
-  /// Gives a finding to every extension and reporter. It belongs in a step, in on_stop() or in on_error().
+  /// Gives a finding to this rank's extensions and reporters. It belongs in a step, in on_stop() or in on_error().
   void report(const Finding& finding);
 
   /// For the step: whether any extension wants its taps. Count the examples first if a trigger counts epochs.
@@ -102,7 +103,8 @@ class SPOTTER_API Context {
 
   /// Hands the whole run's state to `receiver` at the end of this step, once every extension has run and every
   /// reporter has committed the step's row. on_stop() and on_error() may ask too. Saving waits for the GPU.
-  void save_state(std::function<void(SavedState)> receiver);
+  /// With `object`, the state is only the fields that it names.
+  void save_state(std::function<void(SavedState)> receiver, std::function<void(const Serializer&)> object = {});
 
   /// For an extension's prepare(): continues the run that save_state() gave `state`. An empty state restarts a run
   /// that saved none. Throws ArgumentError, with nothing changed, if the state does not fit.

@@ -57,10 +57,11 @@ class SPOTTER_API Extension {
   /// Called after the update in each step where the trigger fires.
   virtual void run(Context& context) = 0;
 
-  /// Called for each finding that anyone reports.
+  /// Called for each finding that is reported on this rank.
   virtual void on_finding(Context& /*context*/, const Finding& /*finding*/) {}
 
-  /// Called when the run's state is about to be saved, and the reporters can still take findings.
+  /// Called when the state of the run, or of one object, is about to be saved, and the reporters can still take
+  /// findings.
   virtual void before_save(Context& /*context*/) {}
 
   /// Called after the last step of a run that ends without an error, before any extension's finalize().

@@ -16,6 +16,8 @@ struct ReportOptions {
   double weight = 1;
   /// The value does not change with the iteration (a parameter's size), so a report stores it once.
   bool constant = false;
+  /// The number is a count: with several ranks, a step's are added up and not averaged.
+  bool summed = false;
 };
 
 /// What one step reported, by full key such as "main/loss", in the order of first reporting.

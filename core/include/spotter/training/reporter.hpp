@@ -43,6 +43,10 @@ class SPOTTER_API Reporter {
   /// Names the reporter's saved state.
   [[nodiscard]] virtual std::string name() const;
 
+  /// Called on the training thread before any extension's initialize(). It throws if open() would refuse, so that a
+  /// refused run has changed no file.
+  virtual void check(const RunDescription& /*run*/) const {}
+
   /// Called on the training thread before the first step.
   virtual void open(const RunDescription& /*run*/) {}
 

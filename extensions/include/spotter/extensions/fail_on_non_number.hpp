@@ -32,16 +32,17 @@ struct FailOnNonNumberOptions {
   int checks_per_wait = 32;
 };
 
-/// Ends the run with a NonNumberError when a loss, a gradient or a weight is NaN or infinite.
+/// Ends the run with a NonNumberError when a loss, a gradient or a weight is NaN or infinite. Infinities in an
+/// untrained buffer are allowed.
 class SPOTTER_API FailOnNonNumber final : public Extension {
  public:
   explicit FailOnNonNumber(FailOnNonNumberOptions options = {});
 
   void before_update(Context& context) override;
   void run(Context& context) override;
+  void before_save(Context& context) override;
   void on_stop(Context& context) override;
   void on_error(Context& context, std::exception_ptr error) override;
-  void serialize(const Serializer& fields) override;
 
  private:
   struct Check {
@@ -51,7 +52,7 @@ class SPOTTER_API FailOnNonNumber final : public Extension {
     std::optional<Statistics> data{};
   };
 
-  void examine();
+  void examine(const Context& context);
 
   FailOnNonNumberOptions options_;
   Check current_;

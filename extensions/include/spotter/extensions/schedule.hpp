@@ -80,11 +80,14 @@ class SPOTTER_API LinearShift final : public Schedule {
 };
 
 /// A straight line from `start` to `end` at t = length; either is by default the optimizer's own value. After that
-/// it sets nothing, so a decay that was attached before it takes over.
+/// it sets nothing, so a decay takes over.
 class SPOTTER_API WarmupShift final : public Schedule {
  public:
   WarmupShift(std::string hyperparameter, std::optional<double> start, std::int64_t length,
               std::optional<double> end = {});
+
+  /// It runs after the other schedules, so that it wins while it lasts and they do not start from its value.
+  [[nodiscard]] ExtensionOptions defaults() const override { return {.priority = priority::reader - 1}; }
 };
 
 /// Half a cosine wave from init down to target (by default 0) at t = length, where it stays.

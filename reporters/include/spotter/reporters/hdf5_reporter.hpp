@@ -28,6 +28,7 @@ class SPOTTER_API Hdf5Reporter final : public Reporter {
   Hdf5Reporter(Hdf5Reporter&&) noexcept;
   ~Hdf5Reporter() override;
 
+  void check(const RunDescription& run) const override;
   void open(const RunDescription& run) override;
   void write(const Row& row) override;
   void on_finding(const Finding& finding) override;

@@ -31,6 +31,7 @@ class SPOTTER_API LogReport final : public Reporter {
   LogReport(LogReport&&) noexcept;
   ~LogReport() override;
 
+  void check(const RunDescription& run) const override;
   void open(const RunDescription& run) override;
   void write(const Row& row) override;
   void commit() override;

@@ -24,6 +24,7 @@ class SPOTTER_API TensorBoardReporter final : public Reporter {
   TensorBoardReporter(TensorBoardReporter&&) noexcept;
   ~TensorBoardReporter() override;
 
+  void check(const RunDescription& run) const override;
   void open(const RunDescription& run) override;
   void write(const Row& row) override;
   void poll() override;
