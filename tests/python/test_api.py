@@ -70,9 +70,10 @@ def test_includes_follow_the_modules_direction():
 def test_only_public_symbols_are_exported(library):
     public = set(re.findall(r"\w+", "".join(header.read_text() for header in HEADERS)))
     public |= {"gpu", "Layout", "module_symbol"}  # for the run-time modules
-    listing = subprocess.check_output(["nm", "-DC", "--defined-only", BIN.parent / "lib" / library], text=True)
-    names = [re.sub(r"^\S+ . (\w[\w -]* (for|to) )?", "", line) for line in listing.splitlines()]
+    listing = subprocess.check_output(["nm", "-Dj", "--defined-only", BIN.parent / "lib" / library], text=True)
+    listing = subprocess.check_output(["c++filt", "--no-params"], input=listing, text=True)
+    names = [re.sub(r"^\w[\w -]* (for|to) ", "", line) for line in listing.splitlines()]
     assert len(names) >= 3
     for name in names:
-        owner = re.match(r"(?:\w+ )?spotter::(?:nn::|distributed::)?(\w+)", name)
+        owner = re.match(r"spotter::(?:nn::|distributed::)?(\w+)", name)
         assert owner and owner[1] in public, name

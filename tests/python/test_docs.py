@@ -78,5 +78,6 @@ def test_the_plotting_example_draws(real_run):
 
 def test_links_lead_somewhere():
     for page in PAGES:
-        for target in re.findall(r"\]\(([^)#:]+)[#)]", page.read_text()):
+        prose = re.sub("```.*?```", "", page.read_text(), flags=re.DOTALL)
+        for target in re.findall(r"\]\(([^)#:]+)[#)]", prose):
             assert (page.parent / target).exists(), (page.name, target)
