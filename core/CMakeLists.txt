@@ -6,6 +6,8 @@ target_include_directories(spotter PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOUR
 target_compile_features(spotter INTERFACE cxx_std_20)
 target_link_libraries(spotter PRIVATE Boost::headers fmt::fmt Threads::Threads)
 target_link_options(spotter PRIVATE ${link_strictly})
+target_precompile_headers(spotter PRIVATE
+  <algorithm> <chrono> <cmath> <filesystem> <fmt/format.h> <functional> <future> <map> <set> <span> <variant> <vector>)
 
 # The library loads this from its own folder at run time, so a program starts where CUDA is missing.
 if(SPOTTER_HAS_CUDA)

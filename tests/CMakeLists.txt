@@ -7,6 +7,8 @@ target_link_libraries(test_support PUBLIC spotter Catch2::Catch2 fmt::fmt nlohma
 set_property(SOURCE support/golden.cpp PROPERTY COMPILE_DEFINITIONS SPOTTER_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 # Assertion macros take long to optimise, and the time is spent in the library.
 target_compile_options(test_support PUBLIC "$<$<COMPILE_LANGUAGE:CXX>:-O1>")
+# Catch2's runner. Optimised under ASan, its std::regex also draws a false warning from GCC 12.
+set_property(SOURCE support/main.cpp PROPERTY COMPILE_OPTIONS -O0)
 
 # Builds the .cpp files of the current folder into test_NAME, and gives CTest each test case. Cases tagged [device]
 # run on the CPU and again as cuda/..., those tagged [cuda] only as cuda/..., and [golden] becomes a label.

@@ -4,6 +4,7 @@ target_sources(spotter PRIVATE
 target_link_libraries(spotter PRIVATE BLAS::BLAS ZLIB::ZLIB)
 # Lets the compiler vectorise square roots and comparisons; no result changes.
 set_property(SOURCE cpu/backend.cpp TARGET_DIRECTORY spotter PROPERTY COMPILE_OPTIONS -fno-math-errno -fno-trapping-math)
+set_property(SOURCE cpu/backend.cpp TARGET_DIRECTORY spotter PROPERTY SKIP_PRECOMPILE_HEADERS ON)
 
 if(SPOTTER_HAS_CUDA)
   target_sources(spotter_cuda PRIVATE cuda/backend.cu)

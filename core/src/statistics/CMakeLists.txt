@@ -4,6 +4,7 @@ target_sources(spotter PRIVATE
 target_link_libraries(spotter PRIVATE hwy::hwy)
 # Lets the compiler vectorise the decoding of small floats; no result changes.
 set_property(SOURCE cpu/kernels.cpp TARGET_DIRECTORY spotter PROPERTY COMPILE_OPTIONS -fno-trapping-math)
+set_property(SOURCE cpu/kernels.cpp TARGET_DIRECTORY spotter PROPERTY SKIP_PRECOMPILE_HEADERS ON)
 
 if(SPOTTER_HAS_CUDA)
   add_subdirectory(cuda)
