@@ -1,7 +1,6 @@
 // A run that is broken off and resumed must equal one that was not.
 
 #include <random>
-#include <regex>
 #include <spotter/extensions.hpp>
 #include <spotter/reporters.hpp>
 
@@ -76,7 +75,10 @@ class Recipe {
 };
 
 std::string log_of(const ScratchFolder& folder) {
-  return std::regex_replace(read_file(folder / "log.jsonl"), std::regex{"\"elapsed_time\":[^,}]*"}, "");
+  std::string log = read_file(folder / "log.jsonl");
+  for (std::size_t at = 0; (at = log.find("\"elapsed_time\":", at)) != std::string::npos;)
+    log.erase(at, log.find_first_of(",}", at) - at);
+  return log;
 }
 
 }  // namespace
