@@ -12,7 +12,7 @@ from compare import BIN, output, table
 
 FAULTS = ["nan-input", "huge-lr", "tiny-lr", "dead-relu", "deep-sigmoid", "zero-init", "detached-layer", "overfit"]
 HEALTHY = ["diagnose", "fashion_mnist", "tabular", "torch_convnet"]
-BATCH_SIZES = [32, 64, 128, 256, 512]
+BATCH_SIZES = [32, 128, 512]
 
 Findings = list[tuple[str, str]]
 

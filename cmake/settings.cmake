@@ -30,3 +30,7 @@ if(SPOTTER_SANITIZE)
     "$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=${SPOTTER_SANITIZE};-fno-sanitize-recover=all;-fno-omit-frame-pointer>")
   add_link_options(-fsanitize=${SPOTTER_SANITIZE})
 endif()
+if(SPOTTER_SANITIZE MATCHES thread)
+  # ThreadSanitizer cannot follow Asio's fences. The thread pool's mutex orders the same accesses.
+  add_compile_definitions(BOOST_ASIO_DISABLE_FENCED_BLOCK)
+endif()
