@@ -81,7 +81,9 @@ void add_histograms(tensorboard::Summary& summary, const Observation::Entry& ent
 
 struct TensorBoardReporter::Impl {
   void flush() {
-    if (!waiting.empty()) file->append(std::exchange(waiting, {}));
+    std::string records;
+    records.swap(waiting);
+    if (!records.empty()) file->append(records);
   }
 
   fs::path folder;
