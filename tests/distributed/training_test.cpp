@@ -93,7 +93,7 @@ TEST_CASE("gradients and metrics are weighted by examples, and a rank may have n
   manager.step([&](Context& context) {
     context.count_examples(static_cast<std::int64_t>(own));
     context.report("loss", own);
-    context.report("boxed", floats({static_cast<float>(own)}));
+    if (own > 0) context.report("boxed", floats({static_cast<float>(own)}));
     context.report("tokens", own, {.summed = true});
     CHECK(context.before_update());
   });
@@ -102,6 +102,7 @@ TEST_CASE("gradients and metrics are weighted by examples, and a rank may have n
   check_close(gradient.to_host(), {(2 * n + 1) / 3}, 1e-6);
   check_close(seen.values("main/loss"), {(2 * n + 1) / 3}, 1e-12);
   check_close(seen.values("main/boxed"), {(2 * n + 1) / 3}, 1e-12);
+  CHECK(seen.rows.at(0).observation.find("main/boxed")->value.shape() == Shape{1});
   CHECK(seen.values("main/tokens") == Numbers{n * (n + 1) / 2});
   CHECK(static_cast<double>(manager.progress().examples) == n * (n + 1) / 2);
   CHECK(piece.to_host() == Numbers{1.0 * rank()});

@@ -139,6 +139,8 @@ void Run::initialize() {
     return RunDescription{model_->stream().device(), row_.progress, length_, model_->hyperparameters(), resuming_};
   };
   if (writes) reporters_.visit([&](const std::string&, const Reporter& reporter) { reporter.check(describe()); });
+  // No rank changes a file until rank 0 has come this far.
+  if (ranks_) static_cast<void>(on_any_rank(false));
 
   row_open_ = true;
   call_each([this](Attached& attached) {

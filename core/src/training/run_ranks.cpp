@@ -112,7 +112,8 @@ void Run::pool_progress() {
 void Run::pool_metrics() {
   const auto own = static_cast<double>(own_examples_);
   const auto all = static_cast<double>(row_.progress.examples - row_.previous.examples);
-  // Each key's weight is pooled too, under the key and a slash, which is no key. A count has no weight in the sum.
+  // Each key's weight and number of dimensions are pooled too, under the key and one or two slashes, which is no key.
+  // A count has no weight in its sum.
   WeightedSums sums;
   for (const std::string& key : std::exchange(step_keys_, {})) {
     const Observation::Entry& entry = *row_.observation.find(key);
@@ -120,18 +121,18 @@ void Run::pool_metrics() {
     const double share = entry.options.summed ? 1 : own;
     sums[key] = {entry.value.item() * share, entry.options.summed ? 0 : own};
     sums[key + '/'] = {(entry.options.weight == own ? all : entry.options.weight) * own, own};
+    sums[key + "//"] = {static_cast<double>(entry.value.shape().rank()), 1};
   }
   pool(*ranks_, sums);
+  const auto mean = [&](const std::string& key) { return sums.at(key).sum / sums.at(key).weight; };
   for (const auto& [key, values] : sums) {
     if (key.ends_with('/')) continue;
     const bool summed = values.weight == 0;
-    const double number = summed ? values.sum : values.sum / values.weight;
-    const Observation::Entry* const entry = row_.observation.find(key);
-    const Shape shape = entry != nullptr ? entry->value.shape() : Shape{};
-    const auto& weights = sums.at(key + '/');
+    const double number = summed ? values.sum : mean(key);
+    const std::vector<std::int64_t> ones(static_cast<std::size_t>(mean(key + "//")), 1);
     keys_.set(row_.observation, {}, key,
-              shape.rank() == 0 ? Value{number} : Value{Tensor::from<double>({number}, shape)},
-              {.weight = weights.sum / weights.weight, .summed = summed});
+              ones.empty() ? Value{number} : Value{Tensor::from<double>({number}, Shape{ones})},
+              {.weight = mean(key + '/'), .summed = summed});
   }
 }
 

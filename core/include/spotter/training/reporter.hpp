@@ -43,8 +43,8 @@ class SPOTTER_API Reporter {
   /// Names the reporter's saved state.
   [[nodiscard]] virtual std::string name() const;
 
-  /// Called on the training thread before any extension's initialize(). It throws if open() would refuse, so that a
-  /// refused run has changed no file.
+  /// Called on the training thread before any extension's initialize(). It throws if its output belongs to another
+  /// run, so that a refused run has changed no file.
   virtual void check(const RunDescription& /*run*/) const {}
 
   /// Called on the training thread before the first step.

@@ -152,11 +152,12 @@ class MpiCommunicator final : public Communicator {
 };
 
 void end_mpi(int status, void* world) {
-  auto& ranks = *static_cast<MpiCommunicator*>(world);
+  const auto& ranks = *static_cast<MpiCommunicator*>(world);
   int finalized = 0;
   if (MPI_Finalized(&finalized); finalized != 0) return;
-  if (status != 0) ranks.abandon(fmt::format("it has exited with status {}.", status));
-  if (Watch::leave_all()) MPI_Finalize();
+  if (status != 0) Watch::abandon_all(fmt::format("it has exited with status {}.", status));
+  Watch::leave_all();
+  if (!ranks.failed()) MPI_Finalize();
 }
 
 std::shared_ptr<Communicator> join_world() {

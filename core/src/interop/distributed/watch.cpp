@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <chrono>
 #include <thread>
 #include <utility>
@@ -59,11 +58,14 @@ Watch& Watch::over(MPI_Comm comm) {
   return *all_watches().emplace_back(new Watch{comm});
 }
 
-bool Watch::leave_all() noexcept {
+void Watch::abandon_all(std::string_view message) noexcept {
+  for (Watch* const watch : all_watches()) watch->abandon(message);
+}
+
+void Watch::leave_all() noexcept {
   // Another rank may be waiting under any of them.
   for (Watch* const watch : all_watches()) watch->say_farewell();
   for (Watch* const watch : all_watches()) watch->leave();
-  return std::ranges::none_of(all_watches(), &Watch::failed);
 }
 
 void Watch::expect_healthy() const {

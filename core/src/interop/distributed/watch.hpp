@@ -19,8 +19,9 @@ class Watch {
   /// A collective call. The watch lasts until MPI is finalized, by whoever that is, and leaves then.
   static Watch& over(MPI_Comm comm);
 
-  /// Leaves every watch of this process, and says whether all were healthy.
-  static bool leave_all() noexcept;
+  /// Each acts on every watch of this process.
+  static void abandon_all(std::string_view message) noexcept;
+  static void leave_all() noexcept;
 
   Watch(const Watch&) = delete;
   Watch& operator=(const Watch&) = delete;
