@@ -80,10 +80,9 @@ void add_histograms(tensorboard::Summary& summary, const Observation::Entry& ent
 }  // namespace
 
 struct TensorBoardReporter::Impl {
-  void flush() {
-    std::string records;
-    records.swap(waiting);
-    if (!records.empty()) file->append(records);
+  /// Inlined after a test of the size, the move draws a false bounds warning from GCC 12.
+  [[gnu::noinline]] void flush() {
+    if (!waiting.empty()) file->append(std::exchange(waiting, {}));
   }
 
   fs::path folder;
