@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from compare import BIN, output, table
@@ -13,6 +14,7 @@ from compare import BIN, output, table
 FAULTS = ["nan-input", "huge-lr", "tiny-lr", "dead-relu", "deep-sigmoid", "zero-init", "detached-layer", "overfit"]
 HEALTHY = ["diagnose", "fashion_mnist", "tabular", "torch_convnet"]
 BATCH_SIZES = [32, 128, 512]
+POOL = ThreadPoolExecutor(os.cpu_count())
 
 Findings = list[tuple[str, str]]
 
@@ -24,13 +26,12 @@ def findings(command: list[object]) -> Findings:
     return [(finding["rule"], finding["tensor"]) for finding in json.loads(check.stdout)]
 
 
-def on_seeds(seeds: list[int], *command: object) -> list[Findings]:
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        return list(pool.map(findings, ([*command, "--seed", seed] for seed in seeds)))
+def on_seeds(seeds: list[int], *command: object) -> Iterator[Findings]:
+    return POOL.map(findings, ([*command, "--seed", seed] for seed in seeds))
 
 
 def fault_row(fault: str, seeds: list[int]) -> list[str]:
-    runs = on_seeds(seeds, "diagnose", "--fault", fault)
+    runs = list(on_seeds(seeds, "diagnose", "--fault", fault))
     rule, tensor = first = runs[0][0]
     others = {other for other, _ in runs[0] if all(other in dict(run) for run in runs)} - {rule}
     count = sum(run[:1] == [first] for run in runs)
@@ -45,8 +46,7 @@ def fault_row(fault: str, seeds: list[int]) -> list[str]:
 def healthy_row(program: str, seeds: list[int], wine: str) -> list[str]:
     flags = {"tabular": ["--data", wine], "torch_convnet": ["--epochs", "1"]}.get(program, [])
     cells = [f"`{program}`"]
-    for size in BATCH_SIZES:
-        runs = on_seeds(seeds, program, *flags, "--batch-size", size)
+    for runs in map(list, [on_seeds(seeds, program, *flags, "--batch-size", size) for size in BATCH_SIZES]):
         rules = sorted({rule for run in runs for rule, _ in run})
         cells.append(" ".join([f"{sum(map(bool, runs))} of {len(runs)}", *rules]))
     return cells
