@@ -31,8 +31,9 @@ int main(int argc, char** argv) {
     try {
       chosen_device = spotter::Device::cuda();
     } catch (const spotter::DeviceError& error) {
-      std::cout << "This test needs a GPU. " << error.what() << '\n';
-      return std::getenv("SPOTTER_REQUIRE_CUDA") != nullptr ? EXIT_FAILURE : skipped;
+      const bool required = std::getenv("SPOTTER_REQUIRE_CUDA") != nullptr;
+      std::cout << (required ? "Failed" : "Skipped") << ": this test needs a GPU. " << error.what() << '\n';
+      return required ? EXIT_FAILURE : skipped;
     }
   }
   const int failures = Catch::Session{}.run(static_cast<int>(arguments.size()), arguments.data());

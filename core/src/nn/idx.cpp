@@ -33,7 +33,6 @@ class IdxFile {
   /// Reading to the end also has zlib compare its checksum.
   void expect_end() const {
     if (char extra = 0; read_some(&extra, 1) > 0) fail("there is more data than its header says");
-    if (status() == Z_BUF_ERROR) fail("the file is cut short. Copy or download it again");
   }
 
   /// No file holds more than this: deflate packs at most 1,032 bytes into one.
@@ -52,7 +51,9 @@ class IdxFile {
   std::size_t read_some(void* target, std::size_t bytes) const {
     const std::size_t count = gzfread(target, 1, bytes, file_.get());
     if (status() == Z_ERRNO) fail(std::strerror(errno));
-    if (status() != Z_OK && status() != Z_BUF_ERROR) fail("its compressed data is damaged. Copy or download it again");
+    // Newer versions of zlib forget this at the next read.
+    if (status() == Z_BUF_ERROR) fail("the file is cut short. Copy or download it again");
+    if (status() != Z_OK) fail("its compressed data is damaged. Copy or download it again");
     return count;
   }
 
