@@ -74,6 +74,25 @@ TEST_CASE("random shards give the statistics of the whole") {
   }
 }
 
+TEST_CASE("large shards, of which the CPU keeps only a little after the first pass, give the same") {
+  test::Random random{2};
+  const Part part = distributed::world()->part();
+  for (const std::string& distribution : test::distributions) {
+    StatisticsOptions options;
+    if (random() % 2 == 0) options.percentiles = {1, 49.99, 50, 50.01, 99};
+    if (random() % 4 == 0) options.statistics = {Statistic::percentiles, Statistic::histogram};
+    std::vector<TensorView> wholes;
+    std::vector<RankTensor> own;
+    for (const DType dtype : {DType::float32, DType::float64, test::dtypes[random() % test::dtypes.size()]}) {
+      const auto size = static_cast<std::int64_t>(100'000 + random() % 50'000);
+      wholes.push_back(test::encode(test::draw(distribution, size, random), dtype).to(Device::cpu()));
+      own.push_back({wholes.back().rows(part.begin(size), part.end(size)), true});
+    }
+    CAPTURE(distribution);
+    check_shards(wholes, own, options);
+  }
+}
+
 TEST_CASE("the spread between shards counts") {
   Communicator& ranks = *distributed::world();
   const Tensor whole = test::encode({0, 0, 10, 10}, DType::float32);

@@ -37,6 +37,9 @@ struct Census {
   std::size_t first_counter;
 };
 
+/// The threads that count on the CPU. Each has a desk beside the engine's own.
+int census_workers(const EngineOptions& options);
+
 /// Defined in cpu/. `counters` is on the CPU.
 void take_cpu_census(const std::vector<Census>& shards, const std::vector<Window>& windows, double* counters,
                      const EngineOptions& options);

@@ -28,10 +28,14 @@ void count(const Census& shard, std::span<const Window> windows, cpu::Desk& desk
 
 }  // namespace
 
+int census_workers(const EngineOptions& options) {
+  constexpr int most_workers = 16;
+  return std::min(options.threads > 0 ? options.threads : available_cores(), most_workers);
+}
+
 void take_cpu_census(const std::vector<Census>& shards, const std::vector<Window>& windows, double* counters,
                      const EngineOptions& options) {
-  constexpr int most_workers = 16;
-  const int workers = std::min(options.threads > 0 ? options.threads : available_cores(), most_workers);
+  const int workers = census_workers(options);
   const auto desks = std::make_unique_for_overwrite<cpu::Desk[]>(workers);
   parallel_for(std::ssize(shards), workers, [&](std::int64_t index, int worker) {
     const Census& shard = shards[index];

@@ -6,6 +6,7 @@
 
 #include "runtime/collectives.hpp"
 #include "statistics/census.hpp"
+#include "statistics/cpu/sieve.hpp"
 
 namespace spotter {
 namespace {
@@ -18,6 +19,8 @@ struct Wanted {
   double* result;
   /// Where this round's window has its counters.
   std::size_t counters = 0;
+  /// This rank's values below `first` that were sifted out.
+  double dropped = 0;
 
   [[nodiscard]] Window window() const {
     return {first, last, std::max(static_cast<int>(std::bit_width(last - first)) - Window::digit_bits, 0)};
@@ -55,18 +58,33 @@ class Shard {
   [[nodiscard]] bool done() const { return wanted_.empty() && bins_ == 0; }
   [[nodiscard]] const Stream& stream() const { return values_.stream(); }
 
-  /// Appends this round's windows, and takes their counters from `counters` on.
-  Census plan(std::vector<Window>& windows, std::size_t& counters) {
-    Census census{Input::of(values_), static_cast<int>(windows.size()), 0, bins_, head_.min, head_.max, counters};
+  /// A CPU would read all values again for each window of each round. A histogram needs them all.
+  void sift(cpu::Sieve& sieve) {
+    if (!values_.device().is_cpu() || bins_ > 0) return;
+    std::vector<cpu::Sieve::Range> ranges;
+    ranges.reserve(wanted_.size());
+    for (const Wanted& one : wanted_) ranges.push_back({value(one.first), value(one.last)});
+    const std::optional<cpu::Sieve::Sifted> sifted = sieve.sift(values_, ranges);
+    if (!sifted) return;
+    values_ = sifted->kept;
+    for (std::size_t index = 0; index < wanted_.size(); ++index) wanted_[index].dropped += sifted->dropped_below[index];
+  }
+
+  /// Appends this round's windows and counters.
+  Census plan(std::vector<Window>& windows, std::vector<double>& counters) {
+    Census census{Input::of(values_), static_cast<int>(windows.size()), 0, bins_, head_.min, head_.max,
+                  counters.size()};
     for (Wanted& one : wanted_) {
       if (census.window_count == 0 || windows.back() != one.window()) {
         windows.push_back(one.window());
         ++census.window_count;
-        counters += Window::counters;
+        counters.push_back(one.dropped);
+        counters.resize(counters.size() + Window::digits);
       }
-      one.counters = counters - Window::counters;
+      one.counters = counters.size() - Window::counters;
     }
-    first_bin_ = std::exchange(counters, counters + bins_);
+    first_bin_ = counters.size();
+    counters.resize(first_bin_ + bins_);
     return census;
   }
 
@@ -81,10 +99,12 @@ class Shard {
     return wide_ ? key_of(value + 0.0) : key_of(static_cast<float>(value + 0.0));
   }
 
+  [[nodiscard]] double value(std::uint64_t key) const {
+    return wide_ ? value_of<double>(key) : value_of<float>(static_cast<Key<float>>(key));
+  }
+
   void settle() {
-    for (const Wanted& one : wanted_) {
-      *one.result = wide_ ? value_of<double>(one.first) : value_of<float>(static_cast<Key<float>>(one.first));
-    }
+    for (const Wanted& one : wanted_) *one.result = value(one.first);
     std::erase_if(wanted_, [](const Wanted& one) { return one.first == one.last; });
   }
 
@@ -98,19 +118,23 @@ class Shard {
   std::vector<Wanted> wanted_;
 };
 
+void sift(std::vector<Shard>& shards, const EngineOptions& engine) {
+  cpu::Sieve sieve{engine};
+  for (Shard& shard : shards) shard.sift(sieve);
+}
+
 /// This rank's counters of one round.
 std::vector<double> count(std::vector<Shard>& shards, const EngineOptions& engine) {
   std::vector<Window> windows;
-  std::size_t size = 0;
+  std::vector<double> total;
   std::vector<std::pair<Stream, std::vector<Census>>> groups;
   for (Shard& shard : shards) {
-    const Census census = shard.plan(windows, size);
+    const Census census = shard.plan(windows, total);
     if (census.input.size == 0) continue;
     auto group = std::ranges::find_if(groups, [&](const auto& known) { return known.first == shard.stream(); });
     if (group == groups.end()) group = groups.insert(group, {shard.stream(), {}});
     group->second.push_back(census);
   }
-  std::vector<double> total(size);
   for (const auto& [stream, group] : groups) {
     const Tensor counters = Tensor::zeros({std::ssize(total)}, DType::float64, stream);
     statistics_of(stream.device()).take_census(group, windows, counters, engine);
@@ -129,6 +153,7 @@ void search_shards(Communicator& ranks, const std::vector<RankTensor>& tensors, 
       shards.emplace_back(tensors[tensor].values, request, whole, tensor);
   }
   while (std::erase_if(shards, std::mem_fn(&Shard::done)), !shards.empty()) {
+    sift(shards, engine);
     std::vector<double> counters = count(shards, engine);
     all_reduce(ranks, counters, Reduction::sum);
     for (Shard& shard : shards) shard.learn(counters.data());
