@@ -31,13 +31,15 @@ void describe(const std::string& key, const Value& value, std::vector<std::strin
 void describe(std::string_view attribute, const Statistics& counts, const Context& context,
               std::vector<std::string>& findings) {
   const std::vector<TensorStatistics> tensors = counts.to_host();
+  std::optional<std::vector<Parameter>> parameters;
   int found = 0;
   for (std::size_t i = 0; i < tensors.size(); ++i) {
     const std::int64_t infinite = tensors[i].posinfs + tensors[i].neginfs;
     if (tensors[i].nans + infinite == 0) continue;
     const std::string name = counts[Statistic::nans].axes().front()->labels[i];
     const auto is_this_buffer = [&](const Parameter& one) { return !one.trained && one.name == name; };
-    if (tensors[i].nans == 0 && std::ranges::any_of(context.parameters(), is_this_buffer)) continue;
+    if (!parameters) parameters = context.parameters();
+    if (tensors[i].nans == 0 && std::ranges::any_of(*parameters, is_this_buffer)) continue;
     if (++found > most_named_tensors) continue;
     findings.push_back(fmt::format("the {} of {} has {} NaN and {} infinite values", attribute, in_quotes(name),
                                    tensors[i].nans, infinite));

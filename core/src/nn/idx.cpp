@@ -27,7 +27,7 @@ class IdxFile {
   }
 
   void read(void* target, std::size_t bytes) const {
-    if (read_some(target, bytes) < bytes) fail("the file is cut short. Copy or download it again");
+    if (read_some(target, bytes) < bytes) fail(cut_short);
   }
 
   /// Reading to the end also has zlib compare its checksum.
@@ -42,6 +42,8 @@ class IdxFile {
   }
 
  private:
+  static constexpr std::string_view cut_short = "the file is cut short. Copy or download it again";
+
   [[nodiscard]] int status() const {
     int code = Z_OK;
     gzerror(file_.get(), &code);
@@ -52,7 +54,7 @@ class IdxFile {
     const std::size_t count = gzfread(target, 1, bytes, file_.get());
     if (status() == Z_ERRNO) fail(std::strerror(errno));
     // Newer versions of zlib forget this at the next read.
-    if (status() == Z_BUF_ERROR) fail("the file is cut short. Copy or download it again");
+    if (status() == Z_BUF_ERROR) fail(cut_short);
     if (status() != Z_OK) fail("its compressed data is damaged. Copy or download it again");
     return count;
   }

@@ -13,6 +13,20 @@
 namespace spotter::detail {
 namespace {
 
+/// Gives a variable another value until the end of the scope.
+template <class T>
+class Override {
+ public:
+  Override(T& variable, T value) : variable_{&variable}, outer_{std::exchange(variable, value)} {}
+  Override(const Override&) = delete;
+  Override& operator=(const Override&) = delete;
+  ~Override() { *variable_ = outer_; }
+
+ private:
+  T* variable_;
+  T outer_;
+};
+
 std::string claim(std::set<std::string>& taken, const std::string& wanted) {
   if (const std::string_view fault = path_fault(wanted); !fault.empty()) {
     throw ArgumentError{fmt::format("extend: {} cannot be a name, as {}.", in_quotes(wanted), fault)};
@@ -60,30 +74,17 @@ void Run::expect(bool right_time, std::string_view call, std::string_view rule) 
 
 template <class Call>
 void Run::call_each(Call call) {
-  Attached* const outer = caller_;
-  try {
-    for (Attached& attached : extensions_) {
-      caller_ = &attached;
-      call(attached);
-    }
-  } catch (...) {
-    caller_ = outer;
-    throw;
+  for (Attached& attached : extensions_) {
+    const Override calling{caller_, &attached};
+    call(attached);
   }
-  caller_ = outer;
 }
 
 void Run::call_on_this_rank(const std::function<void(Extension&)>& call) {
-  const bool outer = std::exchange(apart_, true);
-  try {
-    call_each([&](Attached& attached) {
-      if (attached.initialized) call(*attached.extension);
-    });
-  } catch (...) {
-    apart_ = outer;
-    throw;
-  }
-  apart_ = outer;
+  const Override alone{apart_, true};
+  call_each([&](Attached& attached) {
+    if (attached.initialized) call(*attached.extension);
+  });
 }
 
 void Run::attach(std::shared_ptr<Extension> extension, ExtensionOptions options) {
@@ -211,12 +212,10 @@ bool Run::wants_taps(const Attached& attached) {
   if (!attached.takes_taps || phase_ != Phase::gradients) return false;
   read_clock();
   // Until the ranks have added up their examples, the most that the whole batch can have stands in.
-  std::int64_t& examples = row_.progress.examples;
-  const std::int64_t counted = examples;
-  if (ranks_ && !progress_pooled_) examples += (counted - row_.previous.examples + 1) * (ranks_->size() - 1);
-  const bool wants = attached.trigger->may_fire(context_);
-  examples = counted;
-  return wants;
+  const std::int64_t own = row_.progress.examples - row_.previous.examples;
+  const std::int64_t others = ranks_ && !progress_pooled_ ? (own + 1) * (ranks_->size() - 1) : 0;
+  const Override guess{row_.progress.examples, row_.progress.examples + others};
+  return attached.trigger->may_fire(context_);
 }
 
 void Run::show_taps(std::span<const Tap> taps) {
