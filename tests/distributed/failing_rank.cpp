@@ -31,9 +31,18 @@ void resume_without_shards(const std::shared_ptr<Communicator>& ranks) {
   manager.start();
 }
 
+void measure_shards_by_hand(const std::shared_ptr<Communicator>& ranks) {
+  ExtensionManager manager{{{.name = "s", .data = Tensor::zeros({2}), .sharded = true}}};
+  manager.distribute(ranks);
+  const CustomStatistic first{"first", [](std::span<const double> values) { return values[0]; }};
+  manager.extend(ParameterStatistics{{.custom = {first}}}, {.trigger = every(iterations(1))});
+  manager.step([](Context&) {});
+}
+
 void run(const std::shared_ptr<Communicator>& ranks, const std::filesystem::path& folder, std::string_view fault,
          int culprit) {
   if (fault == "shards") return resume_without_shards(ranks);
+  if (fault == "custom") return measure_shards_by_hand(ranks);
   const Tensor weight = Tensor::zeros({3});
   ExtensionManager manager{{{"steady", Tensor::zeros({2})}, {"l1/W", weight, Tensor::zeros({3})}},
                            {.length = iterations(10)}};

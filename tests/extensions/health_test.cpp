@@ -147,6 +147,13 @@ TEST_CASE("a finding can stop the run, and save it first") {
   CHECK_THROWS_WITH(HealthCheck{{.action = OnFinding::snapshot_and_stop}}, says("needs a folder"));
 }
 
+TEST_CASE("the snapshot of a finding is refused where it would lack the other ranks' shards") {
+  const ScratchFolder folder;
+  ExtensionManager manager{{{.name = "s", .data = floats({1}), .sharded = true}}};
+  manager.extend(HealthCheck{{.action = OnFinding::snapshot_and_stop, .folder = folder.path()}});
+  CHECK_THROWS_WITH(manager.start(), says("cannot save sharded parameters"));
+}
+
 TEST_CASE("a run that was stopped for a NaN stops again when it is resumed") {
   const ScratchFolder folder;
   std::ostringstream out;

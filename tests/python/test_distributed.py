@@ -71,9 +71,12 @@ def test_a_rank_that_finalizes_its_own_mpi_early_ends_the_job(tmp_path):
     run(LAUNCH, 3, BIN / "failing_rank", tmp_path / "healthy", "none", 1, "own")
 
 
-def test_shards_are_not_resumed_from_the_first_rank_alone(tmp_path):
-    result = attempt(LAUNCH, 2, BIN / "failing_rank", tmp_path, "shards", 0)
-    assert result.returncode == 1 and "only rank 0 has a snapshot" in result.stderr, result.stderr
+@pytest.mark.parametrize(
+    ("fault", "message"), [("shards", "only rank 0 has a snapshot"), ("custom", "only this rank's piece")]
+)
+def test_a_shard_is_not_taken_for_the_whole(tmp_path, fault, message):
+    result = attempt(LAUNCH, 2, BIN / "failing_rank", tmp_path, fault, 0)
+    assert result.returncode == 1 and message in result.stderr, result.stderr
 
 
 def test_a_killed_rank_leaves_a_valid_report(tmp_path):
