@@ -123,10 +123,10 @@ void sift(std::vector<Shard>& shards, const EngineOptions& engine) {
   for (Shard& shard : shards) shard.sift(sieve);
 }
 
-/// This rank's counters of one round.
-std::vector<double> count(std::vector<Shard>& shards, const EngineOptions& engine) {
+/// Sets `total` to this rank's counters of one round.
+void count(std::vector<Shard>& shards, const EngineOptions& engine, std::vector<double>& total) {
+  total.clear();
   std::vector<Window> windows;
-  std::vector<double> total;
   std::vector<std::pair<Stream, std::vector<Census>>> groups;
   for (Shard& shard : shards) {
     const Census census = shard.plan(windows, total);
@@ -136,11 +136,10 @@ std::vector<double> count(std::vector<Shard>& shards, const EngineOptions& engin
     group->second.push_back(census);
   }
   for (const auto& [stream, group] : groups) {
-    const Tensor counters = Tensor::zeros({std::ssize(total)}, DType::float64, stream);
+    const TensorView counters = TensorView{total}.to(stream);
     statistics_of(stream.device()).take_census(group, windows, counters, engine);
-    std::ranges::transform(total, counters.to_host(), total.begin(), std::plus{});
+    if (counters.data() != total.data()) TensorView{total}.copy_from(counters);
   }
-  return total;
 }
 
 }  // namespace
@@ -152,9 +151,10 @@ void search_shards(Communicator& ranks, const std::vector<RankTensor>& tensors, 
     if (tensors[tensor].sharded && whole.finite(tensor) > 0)
       shards.emplace_back(tensors[tensor].values, request, whole, tensor);
   }
+  std::vector<double> counters;
   while (std::erase_if(shards, std::mem_fn(&Shard::done)), !shards.empty()) {
     sift(shards, engine);
-    std::vector<double> counters = count(shards, engine);
+    count(shards, engine, counters);
     all_reduce(ranks, counters, Reduction::sum);
     for (Shard& shard : shards) shard.learn(counters.data());
   }
