@@ -102,7 +102,7 @@ void export_rows(const ExportFlags& flags) {
   std::vector<const ReportColumn*> chosen;
   for (const ReportColumn& column : report.columns()) {
     const bool is_array = column.axes.empty() && column.shape.elements() != 1;
-    if (flags.keys.empty() ? !is_array : matches_any(flags.keys, column.key)) chosen.push_back(&column);
+    if (flags.keys.empty() ? !is_array : matches_key(flags.keys, column.key)) chosen.push_back(&column);
   }
   if (chosen.empty() && !flags.keys.empty()) {
     throw ArgumentError{fmt::format("No key of {} matches {}. A pattern must match a whole key, as 'main/*' does.",

@@ -67,7 +67,7 @@ void FailOnNonNumber::run(Context& context) {
   if (check.iteration != context.progress().iteration) check = {.iteration = context.progress().iteration};
 
   for (const Observation::Entry& entry : context.observation()) {
-    if (matches_any(options_.keys, entry.key)) check.values.emplace_back(entry.key, entry.value);
+    if (matches_key(options_.keys, entry.key)) check.values.emplace_back(entry.key, entry.value);
   }
   if (options_.grad && !check.grad) check.grad = count_non_numbers(context, Attribute::grad);
   if (options_.data) check.data = count_non_numbers(context, Attribute::data);

@@ -41,6 +41,11 @@ std::vector<Found> list(const fs::path& folder, std::string_view prefix,
   return found;
 }
 
+bool is_same_file(const fs::path& one, const fs::path& other) {
+  std::error_code missing;
+  return fs::equivalent(one, other, missing);
+}
+
 void remove_file(const fs::path& path) {
   if (std::remove(path.c_str()) != 0 && errno != ENOENT) fail_on_file("remove", path);
 }
@@ -60,7 +65,7 @@ struct Snapshot::Impl {
 
   void resume_from_newest(Context& context) const {
     const std::vector<Found> files = list(folder, options.prefix, {regular, stopped});
-    if (files.empty()) return context.resume({});
+    if (files.empty()) return options.load.empty() ? context.resume({}) : resume_from(options.load, context);
     for (const Found& file : files) {
       try {
         return resume_from(file.path, context);
@@ -81,6 +86,12 @@ struct Snapshot::Impl {
     }
   }
 
+  /// Whether the run comes from another folder's file, so that snapshots here cannot be its own.
+  [[nodiscard]] bool starts_elsewhere() const {
+    return !options.autoload && !options.load.empty() &&
+           !is_same_file(follow_links(options.load).parent_path(), folder);
+  }
+
   void clear_other_run() const {
     for (const Found& file : list(folder, options.prefix, {regular, stopped, failed})) {
       if (!options.overwrite) {
@@ -96,10 +107,10 @@ struct Snapshot::Impl {
     std::int64_t kept = 0;
     for (const Found& file : list(folder, options.prefix, {regular, stopped, ".h5.tmp", "_stop.h5.tmp"})) {
       if (file.iteration > iteration) continue;
-      const bool outdated = file.ending == regular   ? ++kept > options.keep && options.keep > 0
-                            : file.ending == stopped ? file.iteration < iteration
-                                                     : true;
-      if (outdated) remove_file(file.path);
+      const bool unfinished = file.ending.ends_with(".tmp");
+      const bool displaced = file.ending == regular ? ++kept > options.keep : file.iteration < iteration;
+      if (unfinished || (displaced && options.keep > 0 && !is_same_file(file.path, options.load)))
+        remove_file(file.path);
     }
   }
 
@@ -128,6 +139,7 @@ struct Snapshot::Impl {
   std::optional<Saveable> object;
   SnapshotOptions options;
   std::int64_t saved_at = 0;
+  std::unique_ptr<WriterLock> lock{};
   /// Last, so that it is waited for before what it uses is destroyed.
   std::future<void> writing{};
 };
@@ -157,19 +169,20 @@ ExtensionOptions Snapshot::defaults() const {
 }
 
 void Snapshot::prepare(Context& context) {
-  if (!impl_->options.load.empty()) {
-    impl_->resume_from(impl_->options.load, context);
-  } else if (impl_->options.autoload) {
+  if (impl_->options.autoload) {
     impl_->resume_from_newest(context);
+  } else if (!impl_->options.load.empty()) {
+    impl_->resume_from(impl_->options.load, context);
   }
 }
 
 void Snapshot::initialize(Context& context) {
+  auto lock = std::make_unique<WriterLock>(impl_->folder / impl_->options.prefix);
   impl_->saved_at = context.progress().iteration;
-  if (!context.resuming()) impl_->clear_other_run();
+  if (!context.resuming() || impl_->starts_elsewhere()) impl_->clear_other_run();
   if (impl_->options.autoload || !impl_->options.load.empty() || impl_->saved_at == 0)
     impl_->set_aside_later(impl_->saved_at);
-  create_folder_of(impl_->folder / impl_->options.prefix);
+  impl_->lock = std::move(lock);
 }
 
 void Snapshot::before_update(Context& /*context*/) {
@@ -188,10 +201,13 @@ void Snapshot::on_error(Context& context, std::exception_ptr /*error*/) {
   if (impl_->options.on_error) impl_->save(context, failed);
 }
 
-void Snapshot::finalize(Context& /*context*/) { impl_->settle(); }
+void Snapshot::finalize(Context& /*context*/) {
+  const std::unique_ptr<WriterLock> lock = std::move(impl_->lock);
+  impl_->settle();
+}
 
 std::optional<fs::path> newest_snapshot(const fs::path& folder, std::string_view prefix) {
-  const std::vector<Found> files = list(folder, prefix, {regular});
+  const std::vector<Found> files = list(folder, prefix, {regular, stopped});
   return files.empty() ? std::nullopt : std::optional{files.front().path};
 }
 

@@ -1,8 +1,10 @@
 // A dataset for each field, with a checksum over its key, type, shape and bytes. docs/snapshots.md has the format.
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <zlib.h>
 
+#include <cerrno>
 #include <charconv>
 #include <spotter/extensions/snapshot_file.hpp>
 
@@ -115,8 +117,10 @@ void write_snapshot(const std::filesystem::path& path, const SavedState& state) 
 }
 
 SavedState read_snapshot(const std::filesystem::path& path) {
-  static_cast<void>(OpenFile{path, O_RDONLY});  // A file that is missing or forbidden is not damaged.
   const std::string name = in_quotes(path.string());
+  // A file that is missing, forbidden or in use is not damaged.
+  if (flock(OpenFile{path, O_RDONLY}.descriptor(), LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+    throw FileError{name + " is open for writing in another program. Close it there."};
   std::optional<std::int64_t> version;
   SavedState state;
   try {

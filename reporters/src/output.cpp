@@ -1,39 +1,14 @@
 #include "output.hpp"
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#include <cerrno>
 #include <spotter/runtime/error.hpp>
 
 #include "support/text.hpp"
 
 namespace spotter {
-namespace {
 
 namespace fs = std::filesystem;
-
-OpenFile take_lock(const fs::path& path, const fs::path& guarded) {
-  create_folder_of(path);
-  while (true) {
-    OpenFile file{path, O_RDWR | O_CREAT};
-    // Any other failure means a file system without locks, where the run goes on unguarded.
-    if (flock(file.descriptor(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-      throw FileError{
-          fmt::format("Another run is writing {}. Stop it, or choose another place.", in_quotes(guarded.string()))};
-    }
-    // A writer that was just leaving has removed the file that we locked.
-    if (struct stat status{}; fstat(file.descriptor(), &status) != 0 || status.st_nlink > 0) return file;
-  }
-}
-
-}  // namespace
-
-WriterLock::WriterLock(const fs::path& file) : path_{file.string() + ".lock"}, file_{take_lock(path_, file)} {}
-
-WriterLock::~WriterLock() { ::unlink(path_.c_str()); }
 
 bool holds_earlier_output(const fs::path& file, const RunDescription& run, bool overwrite) {
   std::error_code missing;
@@ -75,6 +50,10 @@ void keep_previous(const fs::path& file) {
   ::unlink((previous.string() + ".tmp").c_str());
   fmt::print(stderr, "spotter: kept the earlier {} as {}.\n", printable(file.filename().string()),
              in_quotes(previous.string()));
+}
+
+std::string state_name(std::string_view kind, const fs::path& file) {
+  return fmt::format("{}:{}", kind, printable(file.filename().string()));
 }
 
 void copy_whole(const fs::path& from, const fs::path& to) {

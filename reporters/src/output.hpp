@@ -10,20 +10,6 @@
 
 namespace spotter {
 
-/// Keeps other writers away from a file for as long as it lives, through a lock on NAME.lock.
-class WriterLock {
- public:
-  /// Creates the file's folder. Throws FileError if another run is writing the file.
-  explicit WriterLock(const std::filesystem::path& file);
-  WriterLock(const WriterLock&) = delete;
-  WriterLock& operator=(const WriterLock&) = delete;
-  ~WriterLock();
-
- private:
-  std::filesystem::path path_;
-  OpenFile file_;
-};
-
 /// Whether `file` holds earlier output. Throws FileError if that is another run's and may not be replaced.
 bool holds_earlier_output(const std::filesystem::path& file, const RunDescription& run, bool overwrite);
 
@@ -33,6 +19,9 @@ void expect_writable(const std::filesystem::path& file, const RunDescription& ru
 /// Gives `file` the further name STEM.previous.EXTENSION, and says so on standard error. The caller must then replace
 /// the file, and not change it in place. A larger file of that name first moves to STEM.previous-N.EXTENSION.
 void keep_previous(const std::filesystem::path& file);
+
+/// Names a reporter's saved state by its file, so that several of one kind may come and go between runs.
+std::string state_name(std::string_view kind, const std::filesystem::path& file);
 
 /// Copies the contents and the permissions.
 void copy_whole(const std::filesystem::path& from, const std::filesystem::path& to);

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "saved_map.hpp"
+#include "support/patterns.hpp"
 #include "support/text.hpp"
 
 namespace spotter {
@@ -15,7 +16,8 @@ std::string full_key(std::string_view key) {
   return expanded.begin()->key;
 }
 
-Window::Window(std::optional<Interval> period, const std::vector<std::string>& keys) : period_{period} {
+Window::Window(std::optional<Interval> period, const std::vector<std::string>& keys)
+    : period_{period}, patterns_{keys} {
   if (period && period->length() == 0) throw ArgumentError{"A reporter's window must be longer than zero."};
   std::ranges::transform(keys, std::back_inserter(keys_), full_key);
 }
@@ -29,7 +31,8 @@ void Window::open(const RunDescription& run) {
 std::optional<Window::Line> Window::add(const Row& row) {
   for (const auto& [key, value, options] : row.observation) {
     const bool is_number = value.size() == 1 && value.axes().empty();
-    if (keys_.empty() ? !is_number || options.constant : std::ranges::count(keys_, key) == 0) continue;
+    const bool matched = is_number && !options.constant && (patterns_.empty() || matches_key(patterns_, key));
+    if (!matched && std::ranges::count(keys_, key) == 0) continue;
     if (value.size() != 1) {
       throw ArgumentError{fmt::format("{} has shape {}, but only single numbers can be averaged over a window.",
                                       in_quotes(key), to_string(value.shape()))};

@@ -18,7 +18,8 @@ class Window {
     std::map<std::string, double> means;
   };
 
-  /// With no keys, it takes every single number. Throws ArgumentError for a period of zero.
+  /// A shell pattern takes the single numbers that it matches, and no keys at all take every one. Throws ArgumentError
+  /// for a period of zero.
   Window(std::optional<Interval> period, const std::vector<std::string>& keys);
 
   void open(const RunDescription& run);
@@ -34,6 +35,8 @@ class Window {
 
  private:
   std::optional<Interval> period_;
+  std::vector<std::string> patterns_;
+  /// The same in full, for those that name one key.
   std::vector<std::string> keys_;
   std::map<std::string, Summary> summaries_;
   Progress progress_;

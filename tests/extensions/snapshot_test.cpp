@@ -1,3 +1,7 @@
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
 #include <cmath>
 #include <fstream>
 #include <set>
@@ -85,7 +89,7 @@ TEST_CASE("the newest are kept by iteration, and other files left alone (Q21)") 
                                   "snapshot_iter_best.h5", "snapshot_iter_5.h5.bak"});
   std::filesystem::last_write_time(folder / "snapshot_iter_10.h5",
                                    std::filesystem::file_time_type::clock::now() + std::chrono::hours{1});
-  CHECK(newest_snapshot(folder.path()) == folder / "snapshot_iter_15.h5");
+  CHECK(newest_snapshot(folder.path()) == folder / "snapshot_iter_17_stop.h5");
   CHECK(train(folder, {.keep = 1, .autoload = true}, 20) == 17);
   CHECK(files_in(folder) == Names{"snapshot_iter_20.h5", "snapshot_iter_best.h5", "snapshot_iter_5.h5.bak"});
 }
@@ -97,6 +101,45 @@ TEST_CASE("another run's snapshots are refused unless they may be overwritten") 
   CHECK(files_in(folder).size() == 2);
   train(folder, {.overwrite = true}, 5);
   CHECK(files_in(folder) == Names{"snapshot_iter_5.h5"});
+}
+
+TEST_CASE("the file that a run starts from is kept, and so is every stop unless the number is limited") {
+  const ScratchFolder folder;
+  train(folder, {}, 2);
+  train(folder, {.autoload = true}, 3);
+  CHECK(files_in(folder) == Names{"snapshot_iter_2_stop.h5", "snapshot_iter_3_stop.h5"});
+  train(folder, {.keep = 1, .load = folder / "snapshot_iter_3_stop.h5"}, 10);
+  CHECK(files_in(folder) == Names{"snapshot_iter_3_stop.h5", "snapshot_iter_10.h5"});
+}
+
+TEST_CASE("a run that starts from another folder's file goes on from its own, and spares another run's") {
+  const ScratchFolder source;
+  const ScratchFolder folder;
+  train(source, {}, 5);
+  const auto first = source / "snapshot_iter_5.h5";
+  CHECK(train(folder, {.autoload = true, .load = first}, 10) == 5);
+  CHECK(train(folder, {.autoload = true, .load = first}, 15) == 10);
+  CHECK_THROWS_WITH(train(folder, {.load = first}, 10), says("from an earlier run"));
+  CHECK(files_in(folder) == Names{"snapshot_iter_10.h5", "snapshot_iter_15.h5"});
+}
+
+TEST_CASE("two snapshots may not share a folder and a prefix") {
+  const ScratchFolder folder;
+  Trainer trainer{scripted(), iterations(1)};
+  trainer.extend(Snapshot{folder.path()});
+  trainer.extend(Snapshot{folder / ".", small_model()});
+  CHECK_THROWS_WITH(trainer.run(), says("has it twice"));
+  CHECK(files_in(folder).empty());
+}
+
+TEST_CASE("a snapshot that somebody is editing is not taken for a damaged one") {
+  const ScratchFolder folder;
+  train(folder, {}, 10);
+  const int editor = open((folder / "snapshot_iter_10.h5").c_str(), O_RDWR);
+  REQUIRE(flock(editor, LOCK_EX) == 0);
+  CHECK_THROWS_WITH(train(folder, {.autoload = true}, 15), says("open for writing"));
+  close(editor);
+  CHECK(train(folder, {.autoload = true}, 15) == 10);
 }
 
 TEST_CASE("a run that a reporter refuses removes no snapshot") {

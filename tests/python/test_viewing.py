@@ -61,7 +61,9 @@ def test_export_chooses_keys(sample):
         run("spotter", "export", sample / "report.h5", "--format", "json", "--keys", "val*", "--keys", "*/samples")
     )
     assert {row["key"] for row in rows} == {"validation/accuracy", "main/samples"}
-    assert "No key" in refusal("spotter", "export", sample / "report.h5", "--keys", "loss")
+    rows = json.loads(run("spotter", "export", sample / "report.h5", "--format", "json", "--keys", "loss"))
+    assert {row["key"] for row in rows} == {"main/loss"}
+    assert "No key" in refusal("spotter", "export", sample / "report.h5", "--keys", "accuracy")
 
 
 @pytest.mark.parametrize("command", [["show"], ["export"], ["html", "-o", "page.html"]])

@@ -28,6 +28,14 @@ Numbers cells(const std::filesystem::path& path, const std::string& key) {
   return values;
 }
 
+/// Goes on from where the last call for this folder ended.
+void resume(const ScratchFolder& folder, std::int64_t steps, const std::function<void(Context&)>& step) {
+  Trainer trainer{scripted(step, 4), iterations(steps)};
+  trainer.extend(Snapshot{folder.path(), {.autoload = true}});
+  trainer.extend(Hdf5Reporter{folder / "report.h5"});
+  trainer.run();
+}
+
 template <class T>
 Value labelled(const std::vector<T>& values, std::vector<std::string> labels) {
   return Value{TensorView{values}}.with_axes({std::make_shared<const Axis>(Axis{"parameter", std::move(labels)})});
@@ -77,6 +85,50 @@ TEST_CASE("parameters may appear, vanish and change order at any step") {
   CHECK(cells(path, "t/count") == Numbers{16'777'219, gap, gap, 2, 16'777'219, gap, gap, gap, 16'777'219});
   CHECK(cells(path, "t/size") == Numbers{2, 16'777'219, 16'777'219});
   CHECK(cells(path, "t/deep/once") == Numbers{0.5, gap, gap, gap, gap, gap, gap, gap, gap});
+}
+
+TEST_CASE("a resume keeps the constants of parameters that it no longer reports") {
+  const ScratchFolder folder;
+  resume(folder, 1, [](Context& context) {
+    context.report("t/size", labelled(Iterations{6, 2}, {"W", "b"}), {.constant = true});
+  });
+  resume(folder, 2, [](Context& context) {
+    context.report("t/size", labelled(Iterations{6, 9}, {"W", "c"}), {.constant = true});
+  });
+  CHECK(cells(folder / "report.h5", "t/size") == Numbers{6, 2, 9});
+}
+
+TEST_CASE("a value that the report cannot hold is refused, and the rest of its row is kept") {
+  const ScratchFolder folder;
+  resume(folder, 1, [](Context& context) {
+    count_up(context);
+    context.report("loss", 1);
+    context.report("main/group/one", 1);
+    context.report("t/count", labelled(Iterations{6}, {"W"}));
+    context.report("bytes", Tensor::zeros({2}, DType::uint8));
+  });
+  const std::vector<std::tuple<std::string, Value, std::string>> cases{
+      {"main/loss/total", 1, "\"main/loss\" in its way"},
+      {"group", 1, "\"main/group/one\" in its way"},
+      {"t/parameter", 1, "\"t/parameter\" in its way"},
+      {"t/count", labelled(Numbers{0.7}, {"W"}), "holds int64"},
+      {"t/count", labelled(Iterations{-1}, {"W"}), "-1 marks a gap"},
+      {"bytes", floats({0.5, 300}), "holds uint8"}};
+  for (const auto& one : cases) {
+    const auto step = [&](Context& context) {
+      context.report(std::get<0>(one), std::get<1>(one));
+      count_up(context);
+    };
+    CHECK_THROWS_WITH(resume(folder, 2, step), says(std::get<2>(one)));
+    CHECK(cells(folder / "report.h5", "main/x") == Numbers{0, 1});
+  }
+}
+
+TEST_CASE("a report that its owner moved out of the way stays") {
+  const ScratchFolder folder;
+  for (const char* name : {"report.h5.old", "report.h5.bak"}) std::ofstream{folder / name} << "mine";
+  record(folder / "report.h5", 3, count_up, {.commit_interval = 0});
+  for (const char* name : {"report.h5.old", "report.h5.bak"}) CHECK(read_file(folder / name) == "mine");
 }
 
 TEST_CASE("5,000 parameters with long names come back") {

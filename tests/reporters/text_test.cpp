@@ -96,3 +96,33 @@ TEST_CASE("a progress bar honours its arguments, and needs no length (Q24)") {
                                     !says("\x1b") && !says("\r"));
   CHECK_THAT(without.str(), says("\niteration 2, ") && !says("%"));
 }
+
+TEST_CASE("a log takes keys and patterns alike") {
+  const ScratchFolder folder;
+  Trainer trainer{scripted([](Context& context) {
+                    for (const char* key : {"x", "y", "loss", "validation/loss", "validation/x"})
+                      context.report(key, 1);
+                    context.report("array_loss", floats({1, 2}));
+                  }),
+                  iterations(1)};
+  trainer.extend(LogReport{folder / "log.jsonl", {.keys = {"x", "*loss"}}});
+  trainer.run();
+  nlohmann::json line = lines_of(folder / "log.jsonl").at(0);
+  line.erase("elapsed_time");
+  CHECK(line == nlohmann::json{{"iteration", 1}, {"main/x", 1}, {"main/loss", 1}, {"validation/loss", 1}});
+}
+
+TEST_CASE("a log goes on with its own window when another log is gone") {
+  const ScratchFolder folder;
+  SavedState state;
+  for (const bool both : {true, false}) {
+    Trainer trainer{scripted(count_up), iterations(both ? 3 : 4)};
+    trainer.extend(Checkpoint{state, 3});
+    if (both) trainer.extend(LogReport{folder / "each.jsonl", {.window = iterations(1)}});
+    trainer.extend(LogReport{folder / "four.jsonl", {.window = iterations(4)}});
+    trainer.run();
+  }
+  const std::vector<nlohmann::json> lines = lines_of(folder / "four.jsonl");
+  REQUIRE(lines.size() == 1);
+  CHECK(lines[0]["main/x"] == 1.5);
+}

@@ -1,6 +1,8 @@
 #include "support/files.hpp"
 
 #include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -21,6 +23,21 @@ namespace fs = std::filesystem;
 }
 
 fs::path folder_of(const fs::path& file) { return file.has_parent_path() ? file.parent_path() : "."; }
+
+OpenFile take_lock(const fs::path& path, const fs::path& guarded) {
+  create_folder_of(path);
+  while (true) {
+    OpenFile file{path, O_RDWR | O_CREAT};
+    // Any other failure means a file system without locks, where the run goes on unguarded.
+    if (flock(file.descriptor(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+      throw FileError{
+          fmt::format("Another run is writing {}, or this one has it twice. Stop the other, or choose another name.",
+                      in_quotes(guarded.string()))};
+    }
+    // A writer that was just leaving has removed the file that we locked.
+    if (struct stat status{}; fstat(file.descriptor(), &status) != 0 || status.st_nlink > 0) return file;
+  }
+}
 
 }  // namespace
 
@@ -68,6 +85,10 @@ void OpenFile::sync() const {
   // EINVAL: this kind of file, or of file system, has nothing to sync.
   if (::fdatasync(descriptor_) != 0 && errno != EINVAL) fail_on_file("write", path_);
 }
+
+WriterLock::WriterLock(const fs::path& file) : path_{file.string() + ".lock"}, file_{take_lock(path_, file)} {}
+
+WriterLock::~WriterLock() { ::unlink(path_.c_str()); }
 
 void create_folder_of(const fs::path& file) {
   std::error_code error;

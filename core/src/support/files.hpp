@@ -36,6 +36,20 @@ class OpenFile {
   int descriptor_;
 };
 
+/// Keeps other writers away from a file for as long as it lives, through a lock on NAME.lock.
+class WriterLock {
+ public:
+  /// Creates the file's folder. Throws FileError if another run is writing the file.
+  explicit WriterLock(const std::filesystem::path& file);
+  WriterLock(const WriterLock&) = delete;
+  WriterLock& operator=(const WriterLock&) = delete;
+  ~WriterLock();
+
+ private:
+  std::filesystem::path path_;
+  OpenFile file_;
+};
+
 /// Creates the folder that holds `file`, with its parents.
 void create_folder_of(const std::filesystem::path& file);
 

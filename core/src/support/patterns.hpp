@@ -15,4 +15,11 @@ inline bool matches_any(const std::vector<std::string>& patterns, const std::str
   });
 }
 
+/// The same for a full key. As wherever a key is given, "main/" may be left out.
+inline bool matches_key(const std::vector<std::string>& patterns, const std::string& key) {
+  constexpr std::string_view main = "main/";
+  return matches_any(patterns, key) || (key.starts_with(main) && key.find('/', main.size()) == std::string::npos &&
+                                        matches_any(patterns, key.substr(main.size())));
+}
+
 }  // namespace spotter

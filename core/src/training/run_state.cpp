@@ -1,5 +1,6 @@
 // Saving and restoring a whole run. docs/snapshots.md lists the keys, which are part of the file format.
 
+#include <algorithm>
 #include <spotter/runtime/error.hpp>
 
 #include "support/text.hpp"
@@ -22,6 +23,24 @@ void serialize_if_saved(const Serializer& parent, std::string_view name, Object&
   if (!parent.saving() && !parent.contains(name)) return;
   const Serializer fields = parent.child(name);
   object.serialize(fields);
+}
+
+/// Each name between two newlines.
+std::string frozen_names(const std::vector<Parameter>& parameters) {
+  std::string names = "\n";
+  for (const Parameter& one : parameters) names += one.trained ? "" : printable(one.name) + '\n';
+  return names;
+}
+
+/// Freezing is up to the program, but one that froze or thawed a weight in mid-run may not do so again by itself.
+void compare_frozen(const std::string& saved, const std::vector<Parameter>& parameters) {
+  const auto differs = [&](const Parameter& one) {
+    return (saved.find(fmt::format("\n{}\n", printable(one.name))) != std::string::npos) == one.trained;
+  };
+  const auto first = std::ranges::find_if(parameters, differs);
+  if (first == parameters.end()) return;
+  fmt::print(stderr, "spotter: {} is {} now, and was not in the saved run. A resume leaves that to the program.\n",
+             in_quotes(first->name), first->trained ? "trained" : "frozen");
 }
 
 }  // namespace
@@ -52,6 +71,8 @@ SavedState Run::save() {
   const Serializer model = root.child("model");
   model_->serialize(model);
   for (auto& [name, value] : model_->hyperparameters()) root.child("hyperparameters")(name, value);
+  std::string frozen = frozen_names(model_->parameters());
+  root("frozen", frozen);
   serialize_attachments(root);
   return state;
 }
@@ -76,6 +97,8 @@ void Run::restore(SavedState& state) {
   const Serializer hyperparameters = loader.child("hyperparameters");
   std::erase_if(saved, [&](const auto& entry) { return !hyperparameters.contains(entry.first); });
   for (auto& [name, value] : saved) hyperparameters(name, value);
+  std::string frozen;
+  loader("frozen", frozen);
   serialize_attachments(checker);
 
   const Serializer model = loader.child("model");
@@ -85,6 +108,7 @@ void Run::restore(SavedState& state) {
     if (wanted != saved.end() && wanted->second != value) model_->set_hyperparameter(name, wanted->second);
   }
   serialize_attachments(loader);
+  if (!ranks_ || ranks_->rank() == 0) compare_frozen(frozen, model_->parameters());
   row_.progress = row_.previous = progress;
   restored_ = true;
 }

@@ -44,7 +44,7 @@ struct Hdf5Reporter::Impl {
     if (continues) {
       const reader::PublishedReport earlier = reader::open_published(path);
       try {
-        const bool cuts_rows = tables.continue_from(reader::read_catalogue(earlier.file), run.start.iteration);
+        const bool cuts_rows = tables.continue_from(earlier.file, run.start.iteration);
         if (!findings.continue_from(earlier.file, run.start.iteration) && !cuts_rows) return true;
       } catch (const Error& error) {
         throw reader::damaged(path, error.what());

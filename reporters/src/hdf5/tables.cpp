@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "format.hpp"
+#include "reader/catalogue.hpp"
 #include "support/text.hpp"
 
 namespace spotter::report {
@@ -69,6 +70,23 @@ void scatter(const double*& values, std::span<const std::vector<std::size_t>* co
   }
 }
 
+[[noreturn]] void refuse(const std::string& key, std::string_view fault) {
+  throw ArgumentError{fmt::format("Reporting {}: {}. Choose another key.", in_quotes(key), fault)};
+}
+
+/// Throws if the values would not come back from a column of this type.
+void expect_exact(const std::string& key, const Value& value, const std::vector<double>& values, DType stored,
+                  bool array) {
+  if (stored < DType::int8) return;
+  if (value.dtype() != stored) {
+    refuse(key, fmt::format("the report holds {} under this key, not {}", name_of(stored), name_of(value.dtype())));
+  }
+  if (array || std::ranges::count(values, report_format::absent_count) == 0) return;
+  throw ArgumentError{
+      fmt::format("Reporting {}: a table of int64 holds counts, and -1 marks a gap in it. Report int32 or float64.",
+                  in_quotes(key))};
+}
+
 std::shared_ptr<const Axis> counting_axis(std::size_t dimension, std::int64_t extent) {
   Axis axis{.name = fmt::format("dim_{}", dimension), .coordinates = std::vector<double>(extent)};
   std::iota(axis.coordinates.begin(), axis.coordinates.end(), 0);
@@ -77,9 +95,11 @@ std::shared_ptr<const Axis> counting_axis(std::size_t dimension, std::int64_t ex
 
 }  // namespace
 
-bool Tables::continue_from(const reader::Catalogue& catalogue, std::int64_t iteration) {
+bool Tables::continue_from(const hdf5::Handle& file, std::int64_t iteration) {
+  const reader::Catalogue catalogue = reader::read_catalogue(file);
   bool cuts = false;
   for (const ReportColumn& found : catalogue.columns) {
+    earlier_.insert(found.key);
     if (catalogue.foreign.contains(found.key)) continue;
     Column& column = make_column(found.key, found.shape, found.axes, found.dtype, found.constant);
     Table& table = *column.table;
@@ -88,11 +108,24 @@ bool Tables::continue_from(const reader::Catalogue& catalogue, std::int64_t iter
     table.rows = std::ranges::upper_bound(iterations, iteration) - iterations.begin();
     cuts |= table.rows < iterations.size();
     column.stored = column.shape;
-    for (const std::string& name : column.axes) table.scales.at(name).stored = table.scales.at(name).scale.size();
+    if (column.constant) column.cells = hdf5::read<double>(hdf5::open(file, column.path), {});
+    for (const std::string& name : column.axes) {
+      table.scales.at(name).stored = table.scales.at(name).scale.size();
+      earlier_.insert(fmt::format("{}/{}", table.path, name));
+    }
   }
   // The cut is a change of its own, so that the rows that grow back start out absent.
   for (auto& [path, table] : tables_) drain(table);
   return cuts;
+}
+
+void Tables::expect_free(const std::string& key) const {
+  auto other = earlier_.lower_bound(key + '/');
+  if (other == earlier_.end() || !other->starts_with(key + '/')) other = earlier_.find(key);
+  for (auto slash = key.find('/'); other == earlier_.end() && slash != std::string::npos;
+       slash = key.find('/', slash + 1))
+    other = earlier_.find(key.substr(0, slash));
+  if (other != earlier_.end()) refuse(key, fmt::format("the report has {} in its way", in_quotes(*other)));
 }
 
 Tables::Column& Tables::make_column(const std::string& key, const Shape& shape, const Axes& named, DType dtype,
@@ -148,6 +181,7 @@ void Tables::add(const std::string& key, const Value& value, bool constant, std:
   const std::vector<double> values = value.to_host();
   const Axes& axes = value.axes();
   const auto known = columns_.find(key);
+  if (known == columns_.end()) expect_free(key);
   Column& column =
       known != columns_.end() ? known->second : make_column(key, value.shape(), axes, value.dtype(), constant);
   Table& table = *column.table;
@@ -164,10 +198,8 @@ void Tables::add(const std::string& key, const Value& value, bool constant, std:
     if (fits) places.push_back(&scale.place(axes[dimension]));
     shape[dimension] = scale.size();
   }
-  if (!fits) {
-    throw ArgumentError{fmt::format(
-        "Reporting {}: the report holds values of another shape under this key. Choose another key.", in_quotes(key))};
-  }
+  if (!fits) refuse(key, "the report holds values of another shape under this key");
+  expect_exact(key, value, values, column.dtype, is_array(column.path));
   if (shape != column.shape) widen(column, shape);
 
   const hsize_t width = product(shape);

@@ -1,11 +1,11 @@
 #pragma once
 
+#include <set>
 #include <spotter/training/reporter.hpp>
 #include <unordered_map>
 
 #include "hdf5/change.hpp"
 #include "hdf5/scale.hpp"
-#include "reader/catalogue.hpp"
 
 namespace spotter::report {
 
@@ -13,7 +13,7 @@ namespace spotter::report {
 class Tables {
  public:
   /// Continues an existing report, without its rows after `iteration`. Returns whether there are any.
-  bool continue_from(const reader::Catalogue& catalogue, std::int64_t iteration);
+  bool continue_from(const hdf5::Handle& file, std::int64_t iteration);
 
   /// Waits for the values. If one throws or does not fit its key, the others are still added.
   void add(const Row& row);
@@ -60,6 +60,7 @@ class Tables {
   };
 
   void add(const std::string& key, const Value& value, bool constant, std::int64_t iteration);
+  void expect_free(const std::string& key) const;
   Column& make_column(const std::string& key, const Shape& shape, const Axes& named, DType dtype, bool constant);
   static hsize_t row_for(Table& table, std::int64_t iteration);
   static void widen(Column& column, const hdf5::Extents& shape);
@@ -68,6 +69,8 @@ class Tables {
 
   std::map<std::string, Table> tables_;
   std::unordered_map<std::string, Column> columns_;
+  /// The keys and scales from before a resume, which the run itself knows nothing of.
+  std::set<std::string> earlier_;
   std::vector<Change> changes_;
   std::size_t waiting_bytes_ = 0;
 };

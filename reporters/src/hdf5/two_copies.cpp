@@ -31,11 +31,14 @@ auto identity(const struct stat& file) {
 }  // namespace
 
 TwoCopies::TwoCopies(std::filesystem::path path, bool continues)
-    : path_{std::move(path)}, spare_{path_.string() + ".spare"}, old_{path_.string() + ".old"}, continues_{continues} {}
+    : path_{std::move(path)},
+      spare_{path_.string() + ".spare"},
+      next_spare_{spare_.string() + ".next"},
+      continues_{continues} {}
 
 TwoCopies::~TwoCopies() {
   ::unlink(spare_.c_str());
-  ::unlink(old_.c_str());
+  ::unlink(next_spare_.c_str());
 }
 
 bool TwoCopies::can_reuse_spare() const {
@@ -62,13 +65,13 @@ void TwoCopies::commit(Batch& batch) {
 }
 
 void TwoCopies::publish(Batch& batch) {
-  ::unlink(old_.c_str());
+  ::unlink(next_spare_.c_str());
   // Without hard links there is no next spare, and each commit copies.
-  const bool kept = continues_ && ::link(path_.c_str(), old_.c_str()) == 0;
+  const bool kept = continues_ && ::link(path_.c_str(), next_spare_.c_str()) == 0;
   if (std::rename(spare_.c_str(), path_.c_str()) != 0) fail_on_file("replace", path_);
   continues_ = true;
   Batch done = std::exchange(batch, {});
-  if (kept && std::rename(old_.c_str(), spare_.c_str()) == 0 && ::stat(path_.c_str(), &published_) == 0)
+  if (kept && std::rename(next_spare_.c_str(), spare_.c_str()) == 0 && ::stat(path_.c_str(), &published_) == 0)
     behind_ = std::move(done);
   sync_folder_of(path_);
 }

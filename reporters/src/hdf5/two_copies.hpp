@@ -30,7 +30,7 @@ class TwoCopies {
 
   std::filesystem::path path_;
   std::filesystem::path spare_;
-  std::filesystem::path old_;
+  std::filesystem::path next_spare_;
   bool continues_;
   /// What the spare lacks, if there is a good one.
   std::optional<Batch> behind_;

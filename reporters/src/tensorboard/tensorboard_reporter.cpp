@@ -119,7 +119,7 @@ void TensorBoardReporter::open(const RunDescription& run) {
 void TensorBoardReporter::write(const Row& row) {
   tensorboard::Summary summary;
   for (const Observation::Entry& entry : row.observation) {
-    if (entry.options.constant || !matches_any(impl_->options.keys, entry.key)) continue;
+    if (entry.options.constant || !matches_key(impl_->options.keys, entry.key)) continue;
     const Axes& axes = entry.value.axes();
     const Shape& shape = entry.value.shape();
     if (is_image(entry.value)) {

@@ -55,6 +55,8 @@ LogReport::LogReport(std::filesystem::path path, LogOptions options)
 LogReport::LogReport(LogReport&&) noexcept = default;
 LogReport::~LogReport() = default;
 
+std::string LogReport::name() const { return state_name("LogReport", impl_->path); }
+
 void LogReport::check(const RunDescription& run) const { expect_writable(impl_->path, run, impl_->options.overwrite); }
 
 void LogReport::open(const RunDescription& run) {

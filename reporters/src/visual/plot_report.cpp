@@ -1,6 +1,7 @@
 #include <spotter/reporters/plot_report.hpp>
 #include <spotter/runtime/error.hpp>
 
+#include "output.hpp"
 #include "saved_map.hpp"
 #include "visual/chart.hpp"
 #include "visual/picture_file.hpp"
@@ -41,6 +42,8 @@ PlotReport::PlotReport(std::filesystem::path path, const std::vector<std::string
 
 PlotReport::PlotReport(PlotReport&&) noexcept = default;
 PlotReport::~PlotReport() = default;
+
+std::string PlotReport::name() const { return state_name("PlotReport", impl_->path); }
 
 void PlotReport::open(const RunDescription& run) {
   impl_->window.open(run);

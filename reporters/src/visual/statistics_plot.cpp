@@ -3,6 +3,7 @@
 #include <array>
 #include <spotter/reporters/statistics_plot.hpp>
 
+#include "output.hpp"
 #include "saved_map.hpp"
 #include "support/patterns.hpp"
 #include "visual/chart.hpp"
@@ -152,6 +153,8 @@ StatisticsPlot::StatisticsPlot(std::filesystem::path path, StatisticsPlotOptions
     : impl_{new Impl{std::move(path), std::move(options)}} {}
 StatisticsPlot::StatisticsPlot(StatisticsPlot&&) noexcept = default;
 StatisticsPlot::~StatisticsPlot() = default;
+
+std::string StatisticsPlot::name() const { return state_name("StatisticsPlot", impl_->path); }
 
 void StatisticsPlot::open(const RunDescription& /*run*/) { impl_->file.open(); }
 

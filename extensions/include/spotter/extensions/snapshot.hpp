@@ -12,20 +12,20 @@
 namespace spotter {
 
 struct SnapshotOptions {
-  /// The files are PREFIX_iter_N.h5. Each Snapshot that shares a folder needs its own prefix.
+  /// The files are PREFIX_iter_N.h5. A second Snapshot with the same folder and prefix is refused.
   std::string prefix = "snapshot";
   /// How many of the newest to keep; 0 is all. With min_value() or max_value() as the trigger, the newest are the best.
   std::int64_t keep = 0;
   /// Resume from the newest file that is not damaged, or start again if there are no files.
   bool autoload = false;
-  /// Resume from this file instead.
+  /// Resume from this file, which `keep` never removes. With autoload, only while the folder has no snapshot.
   std::filesystem::path load{};
   /// If the run ends or is stopped between two snapshots, save PREFIX_iter_N_stop.h5, which displaces none of them.
   /// By default that is done for a whole run, and not for one object.
   std::optional<bool> on_stop{};
   /// If an exception ends the run, save PREFIX_iter_N_error.h5. It may hold half a step, so autoload passes it over.
   bool on_error = false;
-  /// Delete the snapshots of another run. Otherwise a run that does not resume refuses a folder that has some.
+  /// Delete the snapshots of another run. Otherwise a folder that has some is refused, unless the run resumes from it.
   bool overwrite = false;
 };
 
@@ -56,7 +56,7 @@ class SPOTTER_API Snapshot final : public Extension {
   std::unique_ptr<Impl> impl_;
 };
 
-/// The file of the highest iteration among those that a Snapshot's trigger wrote; nothing if there is none.
+/// The file that autoload tries first: that of the highest iteration, unless an error caused it.
 SPOTTER_API std::optional<std::filesystem::path> newest_snapshot(const std::filesystem::path& folder,
                                                                  std::string_view prefix = "snapshot");
 

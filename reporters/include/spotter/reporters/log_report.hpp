@@ -14,7 +14,7 @@ namespace spotter {
 struct LogOptions {
   /// Each line holds the means over this much training. By default an epoch, or 100 iterations in a run without.
   std::optional<Interval> window{};
-  /// By default every key whose value is a single number.
+  /// Keys to write, or shell patterns, which take only single numbers. By default every one of those.
   std::vector<std::string> keys{};
   /// May change a line's values before it is written. It runs on the reporters' thread.
   std::function<void(std::map<std::string, double>& values)> postprocess{};
@@ -31,6 +31,7 @@ class SPOTTER_API LogReport final : public Reporter {
   LogReport(LogReport&&) noexcept;
   ~LogReport() override;
 
+  [[nodiscard]] std::string name() const override;
   void check(const RunDescription& run) const override;
   void open(const RunDescription& run) override;
   void write(const Row& row) override;

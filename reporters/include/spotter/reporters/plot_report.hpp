@@ -25,6 +25,7 @@ class SPOTTER_API PlotReport final : public Reporter {
   PlotReport(PlotReport&&) noexcept;
   ~PlotReport() override;
 
+  [[nodiscard]] std::string name() const override;
   void open(const RunDescription& run) override;
   void write(const Row& row) override;
   void poll() override;

@@ -24,6 +24,7 @@ class SPOTTER_API StatisticsPlot final : public Reporter {
   StatisticsPlot(StatisticsPlot&&) noexcept;
   ~StatisticsPlot() override;
 
+  [[nodiscard]] std::string name() const override;
   void open(const RunDescription& run) override;
   void write(const Row& row) override;
   void poll() override;

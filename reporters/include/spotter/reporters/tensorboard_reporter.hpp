@@ -9,7 +9,7 @@
 namespace spotter {
 
 struct TensorBoardOptions {
-  /// Shell patterns for the full keys to write. A table gives a curve for each of its cells, which can be thousands.
+  /// Keys to write, or shell patterns for them. A table gives a curve for each of its cells, which can be thousands.
   std::vector<std::string> keys = {"*"};
   /// Set aside the events of another run. Otherwise a folder that has some is refused.
   bool overwrite = false;
