@@ -60,6 +60,7 @@ class Counter final : public Extension {
 
 struct LastRow final : Reporter {
   [[nodiscard]] std::string name() const override { return "last"; }
+  void check(const RunDescription& run) const override { expect(run.resuming || run.start.iteration == 0); }
   void open(const RunDescription& run) override { last = run.start.iteration; }
   void write(const Row& row) override { expect(row.progress.iteration == ++last); }
   void on_finding(const Finding& /*finding*/) override {}
@@ -131,6 +132,9 @@ void use_a_loop_of_ones_own() {
       context.count_examples(2);
       context.tap("relu", flat, {.activation = Activation::relu, .unit_dimension = 0});
       context.report("loss", context.progress().epoch());
+      context.report("tokens", 7.0, {.summed = true});
+      context.save_state([](const SavedState& state) { expect(state.size() == 1); },
+                         [&](const Serializer& fields) { fields("flat", flat); });
       expect(context.before_update());
     });
   }
