@@ -1,7 +1,12 @@
 # Language settings, output folders and warnings, for every target of the project.
 
-if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
-  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  if(PROJECT_IS_TOP_LEVEL)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+  else()
+    # The build type is the outer project's to choose, but without one the engine would be many times slower.
+    add_compile_options($<$<COMPILE_LANGUAGE:CXX,CUDA>:-O3>)
+  endif()
 endif()
 
 set(CMAKE_CXX_STANDARD 20)

@@ -50,11 +50,11 @@ nn::Sequential make_model(const Flags& flags, const Device& device) {
   const int depth = flags.fault == "deep-sigmoid" ? 12 : 3;
   for (int layer = 1; layer <= depth; ++layer) {
     const auto name = [&](std::string kind) { return kind.append(std::to_string(layer)); };
-    const nn::Linear linear{layer == 1 ? 784 : 64, 64};
+    nn::Linear linear{layer == 1 ? 784 : 64, 64};
     if (flags.fault == "detached-layer" && layer == 2) {
-      model.add(name("l"), Detached{linear});
+      model.add(name("l"), Detached{std::move(linear)});
     } else {
-      model.add(name("l"), linear);
+      model.add(name("l"), std::move(linear));
     }
     if (flags.fault == "deep-sigmoid") {
       model.add(name("sigmoid"), nn::Sigmoid{});

@@ -171,3 +171,13 @@ TEST_CASE("a warm step allocates nothing, and the training thread does not wait"
   trainer.run();
   CHECK(counts.at(0) == counts.at(1));
 }
+
+TEST_CASE("a loop of one's own over a Sequential shows its gradients", "[device]") {
+  nn::Sequential model = small_model();
+  ExtensionManager manager{model};
+  manager.step([&](Context& context) {
+    const nn::Batch batch = small_data(4).batches(4).next().value();
+    model.backward(nn::softmax_cross_entropy(model.forward(batch.x), batch.t).gradient);
+    CHECK(context.statistics(Attribute::grad).size() == model.weights().size());
+  });
+}

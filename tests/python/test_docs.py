@@ -60,6 +60,7 @@ def test_the_cpp_samples_compile(with_libtorch):
             pytest.skip("This build has no LibTorch.")
         source = "#include <spotter/libtorch.hpp>" + SETTING + LIBTORCH_SETTING
         flags = [*flags, f"-I{found[1]}/include", f"-I{found[1]}/include/torch/csrc/api/include"]
+    # An #include in a sample does nothing, since the setting has it already.
     source += "".join(f"void sample{index}() {{\n{code}}}\n" for index, code in enumerate(chosen))
     subprocess.run(["c++", "-std=c++20", "-fsyntax-only", *flags, "-xc++", "-"], input=source, text=True, check=True)
 

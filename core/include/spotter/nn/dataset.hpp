@@ -24,8 +24,8 @@ struct DatasetOptions {
 struct IteratorOptions {
   /// Take each epoch in a new random order.
   bool shuffle = true;
-  /// Go on into the next epoch, so that every batch is full. Unless this is set, training repeats and an evaluation
-  /// does not.
+  /// Go on into the next epoch, so that every batch is full. Unless this is set, nn::evaluation() and infer() make
+  /// one pass, and everything else, next() included, repeats.
   std::optional<bool> repeat{};
   std::uint64_t seed = 0;
 };

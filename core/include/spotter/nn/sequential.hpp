@@ -27,9 +27,11 @@ class SPOTTER_API Sequential final : public Model {
   explicit Sequential(Stream stream = {}, SequentialOptions options = {});
 
   /// Appends a layer, whose weights are then called "NAME/W" and so on, and returns the attached object.
-  template <std::derived_from<Layer> L>
-  L& add(std::string name, L layer) {
-    auto owned = std::make_shared<L>(std::move(layer));
+  template <class L>
+  requires std::derived_from<std::remove_cvref_t<L>, Layer> L& add(std::string name, L&& layer) {
+    static_assert(!std::is_lvalue_reference_v<L>,
+                  "add() would append a copy. Give it std::move(layer) and use what it returns, or a shared_ptr.");
+    auto owned = std::make_shared<std::remove_cvref_t<L>>(std::forward<L>(layer));
     add(std::move(name), owned);
     return *owned;
   }

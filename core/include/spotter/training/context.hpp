@@ -20,8 +20,8 @@ class Run;
 /// Which tensor of a parameter is meant.
 enum class Attribute : std::uint8_t { data, grad };
 
-/// What a step, an extension or a trigger can see and do. It is valid during the call that it was passed to, on the
-/// training thread. In a job of one rank, nothing here waits for a GPU.
+/// What a step, an extension or a trigger can see and do. It is valid during the call that it was passed to, on that
+/// call's thread. In a job of one rank, nothing here waits for a GPU.
 class SPOTTER_API Context {
  public:
   Context(const Context&) = delete;

@@ -33,7 +33,7 @@ struct ExtensionOptions {
   std::optional<bool> first_rank_only{};
 };
 
-/// Work done beside training. Every call is made on the training thread.
+/// Work done beside training. No two calls overlap, and all but on_taps() are made on the training thread.
 class SPOTTER_API Extension {
  public:
   virtual ~Extension() = default;
@@ -48,6 +48,7 @@ class SPOTTER_API Extension {
   virtual void initialize(Context& /*context*/) {}
 
   /// Called during a step with outputs or gradients of layers, which are valid only in this call. See `takes_taps`.
+  /// LibTorch's gradients come from the thread of its backward pass.
   virtual void on_taps(Context& /*context*/, std::span<const Tap> /*taps*/) {}
 
   /// Called from Context::before_update(), whatever the trigger: the gradients are complete, and the weights not yet

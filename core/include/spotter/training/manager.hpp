@@ -22,7 +22,14 @@ class SPOTTER_API ExtensionManager {
  public:
   explicit ExtensionManager(std::shared_ptr<Model> model, ManagerOptions options = {});
 
-  /// For a model that is only a fixed list of tensors.
+  /// For a model whose copies are the same model, such as an nn::Sequential.
+  template <std::derived_from<Model> M>
+  requires detail::is_handle<M>
+  explicit ExtensionManager(M model, ManagerOptions options = {})
+      : ExtensionManager{std::make_shared<M>(std::move(model)), std::move(options)} {}
+
+  /// For a model that is only a fixed list of tensors. A gradient that is absent now stays absent, so where there is a
+  /// Model, give that and not its parameters().
   explicit ExtensionManager(std::vector<Parameter> parameters = {}, ManagerOptions options = {});
 
   explicit ExtensionManager(std::initializer_list<Parameter> parameters, ManagerOptions options)

@@ -112,12 +112,12 @@ class SPOTTER_API Diagnosis {
   /// Whether `ignore` passes over it.
   [[nodiscard]] bool ignores(const Finding& finding) const;
 
+  /// Lets `non-finite`, which otherwise speaks once in a run, speak again.
+  void forget_non_finite();
+
   void serialize(const Serializer& fields);
 
  private:
-  friend class HealthCheck;
-  void forget_non_finite();
-
   struct Impl;
   std::unique_ptr<Impl> impl_;
 };

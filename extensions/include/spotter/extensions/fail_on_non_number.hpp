@@ -23,7 +23,7 @@ class SPOTTER_API NonNumberError : public Error {
 };
 
 struct FailOnNonNumberOptions {
-  /// Shell patterns for the full keys of the reported values to check.
+  /// Keys, or shell patterns for keys, of the reported values to check.
   std::vector<std::string> keys = {"*/loss"};
   /// Turn `grad` off where overflowing gradients are expected, as under a dynamic loss scale.
   bool grad = true;

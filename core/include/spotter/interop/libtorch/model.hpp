@@ -35,7 +35,7 @@ class Adapter : public Base {
 
   [[nodiscard]] std::vector<Parameter> parameters() const override {
     std::vector<Parameter> all;
-    for (const auto& [name, tensor, is_buffer] : network_.tensors()) {
+    for (const auto& [name, tensor, is_buffer] : detail::NetworkAccess::tensors(network_)) {
       if (is_buffer && !options_.buffers) continue;
       Parameter& parameter = all.emplace_back(Parameter{name, view(tensor)});
       parameter.trained = !is_buffer && tensor.requires_grad();
@@ -55,7 +55,7 @@ class Adapter : public Base {
   }
 
   void serialize(const Serializer& fields) override {
-    for (const auto& named : network_.tensors()) {
+    for (const auto& named : detail::NetworkAccess::tensors(network_)) {
       if (named.tensor.layout() != at::kStrided) {
         throw ArgumentError{"Saving \"" + named.name + "\": a snapshot cannot hold a sparse parameter or buffer."};
       }
@@ -78,7 +78,7 @@ class Adapter : public Base {
 
  private:
   [[nodiscard]] at::Device device() const {
-    const auto tensors = network_.tensors();
+    const auto tensors = detail::NetworkAccess::tensors(network_);
     return tensors.empty() ? at::kCPU : tensors.front().tensor.device();
   }
 
@@ -145,7 +145,7 @@ inline std::shared_ptr<Updater> updater(Network module, torch::optim::Optimizer&
 inline Evaluation evaluation(Network module, Evaluation pass) {
   if (!pass) throw ArgumentError{"libtorch::evaluation: the pass is an empty function."};
   return [module = std::move(module), pass = std::move(pass)](const BatchSink& sink) {
-    const std::shared_ptr<void> mode = module.evaluating();
+    const std::shared_ptr<void> mode = detail::NetworkAccess::evaluating(module);
     const at::NoGradGuard no_gradients;
     pass(sink);
   };

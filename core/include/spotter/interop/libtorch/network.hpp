@@ -12,6 +12,10 @@
 
 namespace spotter::libtorch {
 
+namespace detail {
+struct NetworkAccess;
+}
+
 /// A `torch::nn` module or a TorchScript one. It shares a holder, a `shared_ptr` or a TorchScript module, and borrows a
 /// plain object, which must then outlive it.
 class Network {
@@ -22,6 +26,10 @@ class Network {
   Network(const torch::nn::ModuleHolder<M>& holder) : Network{holder.ptr()} {}
   Network(torch::nn::Module& module) : module_{Eager{Eager{}, &module}} {}
   Network(const torch::jit::Module& module) : module_{module} {}
+
+ private:
+  friend struct detail::NetworkAccess;
+  using Eager = std::shared_ptr<torch::nn::Module>;
 
   struct NamedTensor {
     std::string name;
@@ -72,10 +80,12 @@ class Network {
             }};
   }
 
- private:
-  using Eager = std::shared_ptr<torch::nn::Module>;
-
   std::variant<Eager, torch::jit::Module> module_;
+};
+
+struct detail::NetworkAccess {
+  static auto tensors(const Network& network) { return network.tensors(); }
+  static auto evaluating(const Network& network) { return network.evaluating(); }
 };
 
 }  // namespace spotter::libtorch
