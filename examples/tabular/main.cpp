@@ -76,7 +76,7 @@ void train(const Flags& flags) {
   trainer.extend(PrintReport{{"main/loss", "validation/loss", "validation/accuracy"}, {.window = epochs(10)}});
   trainer.run();
 
-  if (const auto best = newest_snapshot(out, "best")) {
+  if (const auto best = best_snapshot(out)) {
     load_snapshot(*best, model);
   } else {  // The run ended within its first epoch.
     save_snapshot(out / ("best_iter_" + std::to_string(trainer.progress().iteration) + ".h5"), model);

@@ -41,6 +41,10 @@ std::vector<Found> list(const fs::path& folder, std::string_view prefix,
   return found;
 }
 
+std::optional<fs::path> first_of(const std::vector<Found>& files) {
+  return files.empty() ? std::nullopt : std::optional{files.front().path};
+}
+
 bool is_same_file(const fs::path& one, const fs::path& other) {
   std::error_code missing;
   return fs::equivalent(one, other, missing);
@@ -64,6 +68,8 @@ struct Snapshot::Impl {
   }
 
   void resume_from_newest(Context& context) const {
+    // A run that is still ending may yet add a newer file.
+    const WriterLock no_other_writer{folder / options.prefix};
     const std::vector<Found> files = list(folder, options.prefix, {regular, stopped});
     if (files.empty()) return options.load.empty() ? context.resume({}) : resume_from(options.load, context);
     for (const Found& file : files) {
@@ -88,8 +94,9 @@ struct Snapshot::Impl {
 
   /// Whether the run comes from another folder's file, so that snapshots here cannot be its own.
   [[nodiscard]] bool starts_elsewhere() const {
-    return !options.autoload && !options.load.empty() &&
-           !is_same_file(follow_links(options.load).parent_path(), folder);
+    if (options.autoload || options.load.empty()) return false;
+    const auto is_here = [this](const fs::path& file) { return is_same_file(file.parent_path(), folder); };
+    return !is_here(fs::absolute(options.load)) && !is_here(follow_links(options.load));
   }
 
   void clear_other_run() const {
@@ -207,8 +214,11 @@ void Snapshot::finalize(Context& /*context*/) {
 }
 
 std::optional<fs::path> newest_snapshot(const fs::path& folder, std::string_view prefix) {
-  const std::vector<Found> files = list(folder, prefix, {regular, stopped});
-  return files.empty() ? std::nullopt : std::optional{files.front().path};
+  return first_of(list(folder, prefix, {regular, stopped}));
+}
+
+std::optional<fs::path> best_snapshot(const fs::path& folder, std::string_view prefix) {
+  return first_of(list(folder, prefix, {regular}));
 }
 
 }  // namespace spotter

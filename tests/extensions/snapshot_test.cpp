@@ -90,6 +90,7 @@ TEST_CASE("the newest are kept by iteration, and other files left alone (Q21)") 
   std::filesystem::last_write_time(folder / "snapshot_iter_10.h5",
                                    std::filesystem::file_time_type::clock::now() + std::chrono::hours{1});
   CHECK(newest_snapshot(folder.path()) == folder / "snapshot_iter_17_stop.h5");
+  CHECK(best_snapshot(folder.path(), "snapshot") == folder / "snapshot_iter_15.h5");
   CHECK(train(folder, {.keep = 1, .autoload = true}, 20) == 17);
   CHECK(files_in(folder) == Names{"snapshot_iter_20.h5", "snapshot_iter_best.h5", "snapshot_iter_5.h5.bak"});
 }
@@ -121,6 +122,17 @@ TEST_CASE("a run that starts from another folder's file goes on from its own, an
   CHECK(train(folder, {.autoload = true, .load = first}, 15) == 10);
   CHECK_THROWS_WITH(train(folder, {.load = first}, 10), says("from an earlier run"));
   CHECK(files_in(folder) == Names{"snapshot_iter_10.h5", "snapshot_iter_15.h5"});
+}
+
+TEST_CASE("a snapshot is the folder's own through a link in either direction") {
+  const ScratchFolder folder;
+  const ScratchFolder archive;
+  train(folder, {}, 10);
+  std::filesystem::rename(folder / "snapshot_iter_5.h5", archive / "old.h5");
+  std::filesystem::create_symlink(archive / "old.h5", folder / "snapshot_iter_5.h5");
+  std::filesystem::create_symlink(folder / "snapshot_iter_10.h5", archive / "latest.h5");
+  CHECK(train(folder, {.load = archive / "latest.h5"}, 10) == 10);
+  CHECK(train(folder, {.load = folder / "snapshot_iter_5.h5"}, 10) == 5);
 }
 
 TEST_CASE("two snapshots may not share a folder and a prefix") {
@@ -169,7 +181,7 @@ TEST_CASE("the best weights are never those of a history that the run has left")
     trainer.extend(Snapshot{folder.path(), {.autoload = true, .on_stop = false}}, {.trigger = every(iterations(5))});
     trainer.extend(Snapshot{folder.path(), small_model(), {.prefix = "best"}}, {.trigger = every(iterations(best))});
     trainer.run();
-    return newest_snapshot(folder.path(), "best");
+    return best_snapshot(folder.path());
   };
   CHECK(best_of(9, 9) == folder / "best_iter_9.h5");
   CHECK(best_of(7, 9) == folder / "best_iter_7.h5");
@@ -225,7 +237,7 @@ TEST_CASE("the best weights are kept as they were at that step (Q22)", "[device]
                  {.trigger = min_value("loss", iterations(1))});
   trainer.run();
   CHECK(files_in(folder) == Names{"best_iter_2.h5"});
-  load_snapshot(*newest_snapshot(folder.path(), "best"), *updater);
+  load_snapshot(*best_snapshot(folder.path()), *updater);
   CHECK(weight.to_host() == Numbers(100'000, 2));
 }
 

@@ -14,7 +14,7 @@ namespace spotter {
 struct SnapshotOptions {
   /// The files are PREFIX_iter_N.h5. A second Snapshot with the same folder and prefix is refused.
   std::string prefix = "snapshot";
-  /// How many of the newest to keep; 0 is all. With min_value() or max_value() as the trigger, the newest are the best.
+  /// How many of the newest to keep; 0 is all. With min_value() or max_value() as the trigger, those are the best.
   std::int64_t keep = 0;
   /// Resume from the newest file that is not damaged, or start again if there are no files.
   bool autoload = false;
@@ -59,5 +59,9 @@ class SPOTTER_API Snapshot final : public Extension {
 /// The file that autoload tries first: that of the highest iteration, unless an error caused it.
 SPOTTER_API std::optional<std::filesystem::path> newest_snapshot(const std::filesystem::path& folder,
                                                                  std::string_view prefix = "snapshot");
+
+/// The last file that the trigger caused, which with min_value() or max_value() is the best. A stop's does not count.
+SPOTTER_API std::optional<std::filesystem::path> best_snapshot(const std::filesystem::path& folder,
+                                                               std::string_view prefix = "best");
 
 }  // namespace spotter
