@@ -105,12 +105,16 @@ TEST_CASE("a value that the report cannot hold is refused, and the rest of its r
     context.report("loss", 1);
     context.report("main/group/one", 1);
     context.report("t/count", labelled(Iterations{6}, {"W"}));
+    context.report("u/group/count", labelled(Iterations{6}, {"W"}));
+    context.report("v/parameter", 1);
     context.report("bytes", Tensor::zeros({2}, DType::uint8));
   });
   const std::vector<std::tuple<std::string, Value, std::string>> cases{
       {"main/loss/total", 1, "\"main/loss\" in its way"},
       {"group", 1, "\"main/group/one\" in its way"},
       {"t/parameter", 1, "\"t/parameter\" in its way"},
+      {"u/group/parameter", 1, "\"u/group/parameter\" in its way"},
+      {"v/mean", labelled(Numbers{1}, {"W"}), "\"v/parameter\" in its way"},
       {"t/count", labelled(Numbers{0.7}, {"W"}), "holds int64"},
       {"t/count", labelled(Iterations{-1}, {"W"}), "-1 marks a gap"},
       {"bytes", floats({0.5, 300}), "holds uint8"}};

@@ -1,5 +1,6 @@
 #include "hdf5/tables.hpp"
 
+#include <array>
 #include <cmath>
 #include <numeric>
 #include <spotter/runtime/error.hpp>
@@ -70,6 +71,11 @@ void scatter(const double*& values, std::span<const std::vector<std::size_t>* co
   }
 }
 
+/// A scale is in its column's table, and is linked into the column's group.
+std::array<std::string, 2> places_of_scale(const std::string& column, const std::string& axis) {
+  return {column.substr(0, column.find('/') + 1) + axis, column.substr(0, column.rfind('/') + 1) + axis};
+}
+
 [[noreturn]] void refuse(const std::string& key, std::string_view fault) {
   throw ArgumentError{fmt::format("Reporting {}: {}. Choose another key.", in_quotes(key), fault)};
 }
@@ -99,7 +105,7 @@ bool Tables::continue_from(const hdf5::Handle& file, std::int64_t iteration) {
   const reader::Catalogue catalogue = reader::read_catalogue(file);
   bool cuts = false;
   for (const ReportColumn& found : catalogue.columns) {
-    earlier_.insert(found.key);
+    earlier_.emplace(found.key, Held::column);
     if (catalogue.foreign.contains(found.key)) continue;
     Column& column = make_column(found.key, found.shape, found.axes, found.dtype, found.constant);
     Table& table = *column.table;
@@ -111,7 +117,7 @@ bool Tables::continue_from(const hdf5::Handle& file, std::int64_t iteration) {
     if (column.constant) column.cells = hdf5::read<double>(hdf5::open(file, column.path), {});
     for (const std::string& name : column.axes) {
       table.scales.at(name).stored = table.scales.at(name).scale.size();
-      earlier_.insert(fmt::format("{}/{}", table.path, name));
+      for (const std::string& place : places_of_scale(column.path, name)) earlier_.emplace(place, Held::scale);
     }
   }
   // The cut is a change of its own, so that the rows that grow back start out absent.
@@ -119,13 +125,21 @@ bool Tables::continue_from(const hdf5::Handle& file, std::int64_t iteration) {
   return cuts;
 }
 
-void Tables::expect_free(const std::string& key) const {
-  auto other = earlier_.lower_bound(key + '/');
-  if (other == earlier_.end() || !other->starts_with(key + '/')) other = earlier_.find(key);
-  for (auto slash = key.find('/'); other == earlier_.end() && slash != std::string::npos;
-       slash = key.find('/', slash + 1))
-    other = earlier_.find(key.substr(0, slash));
-  if (other != earlier_.end()) refuse(key, fmt::format("the report has {} in its way", in_quotes(*other)));
+void Tables::expect_free(const std::string& key, const Axes& axes) const {
+  const auto expect_place = [&](const std::string& path, Held wanted) {
+    auto other = earlier_.lower_bound(path + '/');
+    if (other == earlier_.end() || !other->first.starts_with(path + '/')) other = earlier_.find(path);
+    if (other != earlier_.end() && other->first == path && other->second == Held::scale && wanted == Held::scale)
+      return;
+    for (auto slash = path.find('/'); other == earlier_.end() && slash != std::string::npos;
+         slash = path.find('/', slash + 1))
+      other = earlier_.find(path.substr(0, slash));
+    if (other != earlier_.end()) refuse(key, fmt::format("the report has {} in its way", in_quotes(other->first)));
+  };
+  expect_place(key, Held::column);
+  for (const auto& axis : axes) {
+    for (const std::string& place : places_of_scale(key, axis->name)) expect_place(place, Held::scale);
+  }
 }
 
 Tables::Column& Tables::make_column(const std::string& key, const Shape& shape, const Axes& named, DType dtype,
@@ -181,7 +195,7 @@ void Tables::add(const std::string& key, const Value& value, bool constant, std:
   const std::vector<double> values = value.to_host();
   const Axes& axes = value.axes();
   const auto known = columns_.find(key);
-  if (known == columns_.end()) expect_free(key);
+  if (known == columns_.end()) expect_free(key, axes);
   Column& column =
       known != columns_.end() ? known->second : make_column(key, value.shape(), axes, value.dtype(), constant);
   Table& table = *column.table;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <set>
+#include <map>
 #include <spotter/training/reporter.hpp>
 #include <unordered_map>
 
@@ -26,6 +26,8 @@ class Tables {
 
  private:
   struct Table;
+
+  enum class Held : std::uint8_t { column, scale };
 
   struct Column {
     Table* table;
@@ -60,7 +62,7 @@ class Tables {
   };
 
   void add(const std::string& key, const Value& value, bool constant, std::int64_t iteration);
-  void expect_free(const std::string& key) const;
+  void expect_free(const std::string& key, const Axes& axes) const;
   Column& make_column(const std::string& key, const Shape& shape, const Axes& named, DType dtype, bool constant);
   static hsize_t row_for(Table& table, std::int64_t iteration);
   static void widen(Column& column, const hdf5::Extents& shape);
@@ -70,7 +72,7 @@ class Tables {
   std::map<std::string, Table> tables_;
   std::unordered_map<std::string, Column> columns_;
   /// The keys and scales from before a resume, which the run itself knows nothing of.
-  std::set<std::string> earlier_;
+  std::map<std::string, Held> earlier_;
   std::vector<Change> changes_;
   std::size_t waiting_bytes_ = 0;
 };
