@@ -76,6 +76,17 @@ TEST_CASE("Views of any layout are copied in row-major order", "[device]") {
   CHECK(matrix.to_host<int>() == std::vector{0, 2, 4, 1, 3, 5});
 }
 
+TEST_CASE("A copy may overlap its source", "[device]") {
+  const Tensor line = counting({4}, test::device());
+  line.rows(1, 4).copy_from(line.rows(0, 3));
+  CHECK(line.to_host<int>() == std::vector{0, 0, 1, 2});
+  line.rows(0, 3).copy_from({line.data<float>() + 3, DType::float32, {3}, test::device(), {.strides = Shape{-1}}});
+  CHECK(line.to_host<int>() == std::vector{2, 1, 0, 2});
+  const Tensor matrix = counting({2, 2}, test::device());
+  matrix.copy_from(transposed(matrix));
+  CHECK(matrix.to_host<int>() == std::vector{0, 2, 1, 3});
+}
+
 TEST_CASE("Empty tensors are legal", "[device]") {
   const Tensor empty = Tensor::zeros({3, 0}, DType::int16, test::device());
   CHECK(empty.clone().rows(1, 2).to(Device::cpu()).to_host().empty());

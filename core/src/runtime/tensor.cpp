@@ -24,6 +24,24 @@ std::string describe(const TensorView& view) {
   return fmt::format("{} {}", name_of(view.dtype()), to_string(view.shape()));
 }
 
+/// The addresses of a view's lowest byte and of the one after its highest.
+std::pair<std::intptr_t, std::intptr_t> extent_of(const TensorView& view) {
+  const auto element = static_cast<std::int64_t>(size_of(view.dtype()));
+  auto low = reinterpret_cast<std::intptr_t>(view.data());
+  std::intptr_t high = low + element;
+  for (std::size_t dimension = 0; dimension < view.shape().rank(); ++dimension) {
+    const std::int64_t reach = (view.shape()[dimension] - 1) * view.strides()[dimension] * element;
+    (reach < 0 ? low : high) += reach;
+  }
+  return {low, high};
+}
+
+bool may_overlap(const TensorView& a, const TensorView& b) {
+  const auto [a_low, a_high] = extent_of(a);
+  const auto [b_low, b_high] = extent_of(b);
+  return a.device() == b.device() && a_low < b_high && b_low < a_high;
+}
+
 void expect_alike(std::string_view operation, const TensorView& a, const TensorView& b) {
   if (a.shape() == b.shape() && a.dtype() == b.dtype()) return;
   throw ArgumentError{fmt::format("{}: the tensors must have one dtype and shape, but are {} and {}.", operation,
@@ -113,7 +131,9 @@ Tensor TensorView::clone() const {
 void TensorView::copy_from(const TensorView& source) const {
   expect_alike("copy_from", *this, source);
   if (size_ == 0) return;
-  if (device() == source.device()) {
+  if (may_overlap(*this, source)) {
+    copy_from(source.clone());
+  } else if (device() == source.device()) {
     read_on(stream_, source, [&] { memory_of(device()).copy(*this, source); });
   } else if (!is_contiguous()) {
     copy_from(source.to(stream_));

@@ -39,7 +39,7 @@ class CpuMemory final : public MemoryBackend {
     const Layout to = Layout::of(target);
     const Layout from = Layout::of(source);
     if (to.contiguous() && from.contiguous()) {
-      std::memmove(target.data(), source.data(), target.bytes());
+      std::memcpy(target.data(), source.data(), target.bytes());
       return;
     }
     visit_dtype(target.dtype(), [&]<class T>(T) {

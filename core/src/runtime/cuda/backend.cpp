@@ -65,7 +65,7 @@ class CudaRuntime final : public GpuBackend {
     cudaStream_t stream = nullptr;
     check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "making a stream");
     return {stream, [index](cudaStream_t done) {
-              share_blocks_of(index, done);
+              retire_blocks_of(index, done);
               cudaStreamDestroy(done);
             }};
   }

@@ -211,9 +211,51 @@ class Uploads {
   std::map<int, Blocks> devices_;
 };
 
+/// Destroyed streams, whose blocks any other may have once their work is done.
+class RetiredStreams {
+ public:
+  struct Retired {
+    int device;
+    unsigned long long stream;
+    cudaEvent_t done;
+
+    void share_blocks() const {
+      the<FreeBlocks<void*>>().share(device, stream);
+      the<FreeBlocks<Pinned>>().share(device, stream);
+    }
+  };
+
+  void add(const Retired& retired) {
+    const std::lock_guard lock{mutex_};
+    streams_.push_back(retired);
+  }
+
+  void share_finished() {
+    const std::lock_guard lock{mutex_};
+    std::erase_if(streams_, [](const Retired& retired) {
+      if (cudaEventQuery(retired.done) != cudaSuccess) return false;
+      cudaEventDestroy(retired.done);
+      retired.share_blocks();
+      return true;
+    });
+  }
+
+ private:
+  std::mutex mutex_;
+  std::vector<Retired> streams_;
+};
+
+template <class Block>
+std::optional<Block> reuse(const Kind& kind) {
+  if (const std::optional<Block> block = the<FreeBlocks<Block>>().take(kind)) return block;
+  the<RetiredStreams>().share_finished();
+  return the<FreeBlocks<Block>>().take(kind);
+}
+
 class StagedDownload final : public Download {
  public:
-  StagedDownload(const Kind& kind, const Pinned& block) : kind_{kind}, block_{block} {}
+  StagedDownload(const Kind& kind, const Pinned& block, Stream stream)
+      : kind_{kind}, block_{block}, stream_{std::move(stream)} {}
   StagedDownload(const StagedDownload&) = delete;
   StagedDownload& operator=(const StagedDownload&) = delete;
   ~StagedDownload() override {
@@ -231,6 +273,8 @@ class StagedDownload final : public Download {
  private:
   Kind kind_;
   Pinned block_;
+  /// Not retired before its block is back.
+  Stream stream_;
   mutable std::atomic<bool> arrived_ = false;
 };
 
@@ -239,8 +283,10 @@ class StagedDownload final : public Download {
 std::shared_ptr<void> allocate_on_device(std::size_t bytes, const Stream& stream) {
   const DeviceScope scope{stream};
   const Kind kind = kind_for(bytes, stream);
-  const std::optional<void*> reused = the<FreeBlocks<void*>>().take(kind);
-  return {reused ? *reused : allocate_fresh(kind), [kind](void* block) { the<FreeBlocks<void*>>().put(kind, block); }};
+  const std::optional<void*> reused = reuse<void*>(kind);
+  // The deleter holds the stream, so that it is not retired before its block is back.
+  return {reused ? *reused : allocate_fresh(kind),
+          [kind, stream](void* block) { the<FreeBlocks<void*>>().put(kind, block); }};
 }
 
 void free_unused_blocks(int device) {
@@ -250,11 +296,16 @@ void free_unused_blocks(int device) {
   for (void* const block : blocks) check(cudaFree(block), "freeing memory");
 }
 
-void share_blocks_of(int device, cudaStream_t stream) {
-  unsigned long long id = 0;
-  if (cudaStreamQuery(stream) != cudaSuccess || cudaStreamGetId(stream, &id) != cudaSuccess) return;
-  the<FreeBlocks<void*>>().share(device, id);
-  the<FreeBlocks<Pinned>>().share(device, id);
+void retire_blocks_of(int device, cudaStream_t stream) noexcept try {
+  const DeviceScope scope{device};
+  RetiredStreams::Retired retired{device, 0, nullptr};
+  check(cudaStreamGetId(stream, &retired.stream), "identifying a stream");
+  if (cudaStreamQuery(stream) == cudaSuccess) return retired.share_blocks();
+  check(cudaEventCreateWithFlags(&retired.done, cudaEventDisableTiming), "making an event");
+  check(cudaEventRecord(retired.done, stream), "recording an event");
+  the<RetiredStreams>().add(retired);
+} catch (const std::exception&) {
+  return;  // CUDA has failed or is gone, so nobody needs the blocks.
 }
 
 void upload_staged(void* target, const void* source, std::size_t bytes, const Stream& stream) {
@@ -269,9 +320,9 @@ void upload_staged(void* target, const void* source, std::size_t bytes, const St
 std::unique_ptr<Download> download_staged(const void* source, std::size_t bytes, const Stream& stream) {
   const DeviceScope scope{stream};
   const Kind kind = kind_for(bytes, stream);
-  const std::optional<Pinned> reused = the<FreeBlocks<Pinned>>().take(kind);
+  const std::optional<Pinned> reused = reuse<Pinned>(kind);
   const Pinned block = reused ? *reused : the<Slabs>().cut(kind.bytes);
-  auto download = std::make_unique<StagedDownload>(kind, block);
+  auto download = std::make_unique<StagedDownload>(kind, block, stream);
   check(cudaMemcpyAsync(block.memory, source, bytes, cudaMemcpyDeviceToHost, native(stream)), "copying from the GPU");
   check(cudaEventRecord(block.copied, native(stream)), "recording an event");
   return download;

@@ -17,8 +17,8 @@ std::shared_ptr<void> allocate_on_device(std::size_t bytes, const Stream& stream
 /// Gives the memory that no tensor holds back to CUDA. Blocks.
 void free_unused_blocks(int device);
 
-/// For a stream that is about to be destroyed: if it is idle, lets every other have its blocks.
-void share_blocks_of(int device, cudaStream_t stream);
+/// For a stream that is about to be destroyed: lets every other have its blocks once its work is done. Does not block.
+void retire_blocks_of(int device, cudaStream_t stream) noexcept;
 
 /// Copies through pinned memory. Waits only while more than 64 MB of earlier uploads are unfinished.
 void upload_staged(void* target, const void* source, std::size_t bytes, const Stream& stream);
