@@ -2,6 +2,7 @@
 
 #include <ATen/Context.h>
 
+#include <algorithm>
 #include <functional>
 #include <mutex>
 #include <optional>
@@ -44,7 +45,7 @@ class Adapter : public Base {
     return all;
   }
 
-  [[nodiscard]] Stream stream() const override { return current_stream(device()); }
+  [[nodiscard]] Stream stream() const override { return current_stream(devices().front()); }
 
   [[nodiscard]] Hyperparameters hyperparameters() const override {
     return optimizer_ ? optimizer_->hyperparameters() : Hyperparameters{};
@@ -61,13 +62,19 @@ class Adapter : public Base {
       }
       fields.child("module")(named.name, view(named.tensor));
     }
-    if (optimizer_) optimizer_->serialize(fields.child("optimizer"), device());
+    const std::vector<at::Device> used = devices();
+    if (optimizer_)
+      optimizer_->serialize(fields.child("optimizer"), used.size() == 1 ? std::optional{used.front()} : std::nullopt);
 
     const Serializer random = fields.child("random");
     serialize_generator(random, "cpu", at::kCPU);
-    // A state from the other kind of device is passed over.
-    if ((random.saving() || random.contains("cuda")) && device().is_cuda())
-      serialize_generator(random, "cuda", device());
+    int gpus = 0;
+    for (const at::Device& device : used) {
+      if (!device.is_cuda()) continue;
+      const std::string name = "cuda_" + std::to_string(gpus++);
+      // A run that was saved on fewer GPUs has no such state.
+      if (random.saving() || random.contains(name)) serialize_generator(random, name, device);
+    }
 
     const Serializer others = fields.child("other");
     if (options_.serialize) options_.serialize(others);
@@ -77,9 +84,14 @@ class Adapter : public Base {
   [[nodiscard]] torch::optim::Optimizer& optimizer() const { return optimizer_.value().get(); }
 
  private:
-  [[nodiscard]] at::Device device() const {
-    const auto tensors = detail::NetworkAccess::tensors(network_);
-    return tensors.empty() ? at::kCPU : tensors.front().tensor.device();
+  /// In the order of the tensors. There is at least one.
+  [[nodiscard]] std::vector<at::Device> devices() const {
+    std::vector<at::Device> all;
+    for (const auto& named : detail::NetworkAccess::tensors(network_)) {
+      if (std::find(all.begin(), all.end(), named.tensor.device()) == all.end()) all.push_back(named.tensor.device());
+    }
+    if (all.empty()) all.emplace_back(at::kCPU);
+    return all;
   }
 
   static void serialize_generator(const Serializer& fields, std::string_view name, const at::Device& device) {

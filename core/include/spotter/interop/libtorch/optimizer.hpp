@@ -3,6 +3,7 @@
 #include <torch/optim.h>
 #include <torch/serialize/archive.h>
 
+#include <optional>
 #include <spotter/runtime/error.hpp>
 #include <spotter/training/model.hpp>
 #include <vector>
@@ -40,7 +41,8 @@ class OptimizerAccess {
   }
 
   /// The state is LibTorch's own archive, under the optimizer's type, so that another type finds it missing.
-  void serialize(const Serializer& all, const at::Device& device) {
+  /// It is loaded onto `device`, or without one, where it was saved.
+  void serialize(const Serializer& all, std::optional<at::Device> device) {
     const Serializer fields = all.child(c10::demangle(typeid(*optimizer_).name()));
     std::vector<std::uint8_t> bytes;
     if (fields.saving()) {
