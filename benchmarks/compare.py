@@ -19,6 +19,7 @@ BIN = Path(os.environ.get("SPOTTER_BIN", "build/bin"))
 MODELS = {"gpt2": "GPT-2 small", "resnet50": "ResNet-50"}
 CPU_PEERS = {
     "numpy-sort": "NumPy {}, one sort",
+    "numpy-sort-avx2": "NumPy {}, one sort, AVX2 only",
     "numpy-percentile": "NumPy {}, `percentile`",
     "chainer": "Chainer {}, ParameterStatistics",
     "torch": "PyTorch {}, `quantile`",
@@ -45,8 +46,11 @@ def timed(ms: float, base: float) -> str:
 def peer_rows(peers: dict[str, str], ours: dict[str, float]) -> Iterable[list[str]]:
     for peer, title in peers.items():
         python = os.environ.get("CHAINER_PYTHON", sys.executable) if peer == "chainer" else sys.executable
+        # On some processors NumPy's AVX-512 sort is the slower one by far.
+        narrow = ["env", "NPY_DISABLE_CPU_FEATURES=X86_V4 AVX512_ICL AVX512_SPR"] if peer.endswith("-avx2") else []
+        command = [*narrow, python, "benchmarks/peers.py", peer.removesuffix("-avx2")]
         try:
-            results = {model: json.loads(output(python, "benchmarks/peers.py", peer, model)) for model in MODELS}
+            results = {model: json.loads(output(*command, model)) for model in MODELS}
         except subprocess.CalledProcessError as error:
             yield [title.replace(" {}", ""), f"not run: {error.stderr.splitlines()[-1:]}", ""]
             continue
@@ -119,11 +123,14 @@ def step_ms(launcher: list[object], *flags: object) -> float:
 
 
 def demo() -> None:
-    rounds = [{every: step_ms([], "--stats-every", every) for every in (0, 10, 1)} for _ in range(7)]
-    median = {every: statistics.median(one[every] for one in rounds) for every in rounds[0]}
+    def medians(*launcher: object) -> dict[int, float]:
+        rounds = [{every: step_ms([*launcher], "--stats-every", every) for every in (0, 10, 1)} for _ in range(7)]
+        return {every: statistics.median(one[every] for one in rounds) for every in rounds[0]}
+
+    columns = [medians("env", "OPENBLAS_NUM_THREADS=1"), medians()]
     table(
-        ["`fashion_mnist`", "A step, and times that without statistics"],
-        ([f"`--stats-every {every}`", timed(ms, median[0])] for every, ms in median.items()),
+        ["A step of `fashion_mnist`, and times that without statistics", "One BLAS thread", "All cores"],
+        ([f"`--stats-every {every}`", *(timed(ms[every], ms[0]) for ms in columns)] for every in columns[0]),
     )
 
 
