@@ -5,10 +5,16 @@ add_library(test_support STATIC support/main.cpp support/golden.cpp support/scra
 target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(test_support PUBLIC spotter Catch2::Catch2 fmt::fmt nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 set_property(SOURCE support/golden.cpp PROPERTY COMPILE_DEFINITIONS SPOTTER_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
-# Assertion macros take long to optimise, and the time is spent in the library.
-target_compile_options(test_support PUBLIC "$<$<COMPILE_LANGUAGE:CXX>:-O1>")
-# Catch2's runner. Optimised under ASan, its std::regex also draws a false warning from GCC 12.
-set_property(SOURCE support/main.cpp PROPERTY COMPILE_OPTIONS -O0)
+# Assertion macros take long to optimise, and the tests' time is spent in the library.
+target_compile_options(test_support PUBLIC "$<$<COMPILE_LANGUAGE:CXX>:-O0>")
+
+# Catch2 and the standard headers take longer to parse than most test files. Every test program reuses this target's.
+file(CONFIGURE OUTPUT empty.cpp CONTENT "")
+add_executable(test_headers ${CMAKE_CURRENT_BINARY_DIR}/empty.cpp)
+target_link_libraries(test_headers PRIVATE test_support)
+target_precompile_headers(test_headers PRIVATE
+  <algorithm> <cmath> <fstream> <functional> <future> <map> <numeric> <random> <set> <span> <sstream> <variant>
+  support/catch.hpp)
 
 # Builds the .cpp files of the current folder into test_NAME, and gives CTest each test case. Cases tagged [device]
 # run on the CPU and again as cuda/..., those tagged [cuda] only as cuda/..., and [golden] becomes a label.
@@ -17,6 +23,10 @@ function(spotter_tests name)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
   add_executable(test_${name} ${sources})
   target_link_libraries(test_${name} PRIVATE ${ARGN} test_support)
+  # LibTorch's compiler flags differ.
+  if(NOT spotter::libtorch IN_LIST ARGN)
+    target_precompile_headers(test_${name} REUSE_FROM test_headers)
+  endif()
 
   # Catch2 warns of a selection without tests, so only those that the tags call for are made.
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${sources})

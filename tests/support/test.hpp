@@ -1,19 +1,14 @@
 #pragma once
 
-// What every test file includes: Catch2 (2 or 3), the device under test, and a scratch folder.
-
-#if __has_include(<catch2/catch_all.hpp>)
-#include <catch2/catch_all.hpp>
-using Catch::Approx;
-#else
-#include <catch2/catch.hpp>
-#endif
+// What every test file includes: Catch2, the device under test, and a scratch folder.
 
 #include <cstdint>
 #include <filesystem>
 #include <optional>
 #include <spotter/runtime.hpp>
 #include <string>
+
+#include "support/catch.hpp"
 
 namespace spotter::test {
 
