@@ -7,6 +7,7 @@
 #include "statistics/sampling.hpp"
 
 using namespace spotter;
+using namespace spotter::detail::statistics;
 using test::check_engine;
 using test::draw;
 using test::encode;

@@ -1,5 +1,5 @@
 target_sources(spotter PRIVATE
-  batch.cpp engine.cpp finish.cpp precision.cpp request.cpp results.cpp ranks/combine.cpp ranks/search.cpp
+  batch.cpp engine.cpp precision.cpp request.cpp results.cpp table.cpp ranks/combine.cpp ranks/search.cpp
   cpu/backend.cpp cpu/brackets.cpp cpu/census.cpp cpu/kernels.cpp cpu/measure.cpp cpu/radix.cpp cpu/sieve.cpp)
 target_link_libraries(spotter PRIVATE hwy::hwy)
 # Lets the compiler vectorise the decoding of small floats; no result changes.

@@ -10,7 +10,7 @@
 #include "runtime/layout.hpp"
 #include "statistics/record.hpp"
 
-namespace spotter {
+namespace spotter::detail::statistics {
 
 /// A tensor's elements in the order that reads fastest: strides ascend and are not negative, so a transposed or
 /// reversed tensor is contiguous. It may be empty, and is aligned only to one element.
@@ -19,8 +19,13 @@ struct Input {
   DType dtype = DType::float32;
   std::int64_t size = 0;
   Layout layout;
+  /// Null, or elements of the same dtype, which real_difference() subtracts position by position. The values are then
+  /// of the dtype's Real. These strides may be negative.
+  const void* minus = nullptr;
+  Layout minus_layout;
 
-  static Input of(const TensorView& view);
+  /// Throws ArgumentError if `minus` does not match.
+  static Input of(const TensorView& view, const std::optional<TensorView>& minus = {});
 
   friend bool operator==(const Input&, const Input&) = default;
 };
@@ -60,7 +65,7 @@ class DevicePlan {
   virtual void run(std::byte* scratch, double* records) = 0;
 };
 
-struct Census;
+struct CountRequest;
 struct Window;
 
 class StatisticsBackend {
@@ -72,8 +77,8 @@ class StatisticsBackend {
                                                             const Stream& stream, const EngineOptions& options) = 0;
 
   /// Adds to `counters`, which is float64 on the shards' stream. No shard is empty. Does not wait.
-  virtual void take_census(const std::vector<Census>& shards, const std::vector<Window>& windows,
-                           const TensorView& counters, const EngineOptions& options) = 0;
+  virtual void count(const std::vector<CountRequest>& shards, const std::vector<Window>& windows,
+                     const TensorView& counters, const EngineOptions& options) = 0;
 };
 
 /// Defined in cpu/. The CUDA module's back end comes from its `spotter_cuda_statistics`.
@@ -81,4 +86,4 @@ StatisticsBackend& cpu_statistics();
 
 StatisticsBackend& statistics_of(const Device& device);
 
-}  // namespace spotter
+}  // namespace spotter::detail::statistics

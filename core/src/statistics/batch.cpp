@@ -3,41 +3,24 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <numeric>
 #include <spotter/runtime/error.hpp>
 
 #include "runtime/cuda_module.hpp"
 
-namespace spotter {
-namespace {
-
-std::shared_ptr<const Axis> counting_axis(std::string name, int first, int count) {
-  std::vector<double> coordinates(static_cast<std::size_t>(count));
-  std::iota(coordinates.begin(), coordinates.end(), first);
-  return std::make_shared<const Axis>(Axis{.name = std::move(name), .coordinates = std::move(coordinates)});
-}
-
-Axes inner_axes(const StatisticsOptions& options, const Request& request) {
-  static const auto exponents = counting_axis("exponent", lowest_exponent, exponent_classes);
-  return {std::make_shared<const Axis>(Axis{.name = "percentile", .coordinates = options.percentiles}),
-          request.bins > 0 ? counting_axis("bin", 0, request.bins) : nullptr, exponents};
-}
-
-}  // namespace
+namespace spotter::detail::statistics {
 
 StatisticsBackend& statistics_of(const Device& device) {
   return device.is_cpu() ? cpu_statistics() : cuda_backend<StatisticsBackend>("spotter_cuda_statistics");
 }
 
-Batch::Batch(const std::vector<TensorView>& tensors, const StatisticsOptions& options)
+Batch::Batch(const std::vector<RankTensor>& tensors, const StatisticsOptions& options)
     : options_{options}, request_{Request::of(options)} {
   places_.reserve(tensors.size());
-  for (const TensorView& tensor : tensors) {
-    auto group = std::find_if(groups_.begin(), groups_.end(),
-                              [&](const Group& known) { return known.stream == tensor.stream(); });
+  for (const auto& [tensor, sharded, minus] : tensors) {
+    auto group = std::ranges::find(groups_, tensor.stream(), &Group::stream);
     if (group == groups_.end()) group = groups_.insert(group, {tensor.stream(), {}});
     places_.push_back({static_cast<std::size_t>(group - groups_.begin()), group->inputs.size(), tensor.size()});
-    group->inputs.push_back(Input::of(tensor));
+    group->inputs.push_back(Input::of(tensor, minus));
   }
   // The GPUs work while the CPU does.
   const auto cpu = std::find_if(groups_.begin(), groups_.end(), [](auto& group) { return group.stream == Stream{}; });
@@ -60,12 +43,12 @@ Tensor Batch::allocate_records(const Group& group) const {
 }
 
 Statistics Batch::results(const std::vector<Tensor>& records) const {
-  return Statistics{std::make_shared<const Statistics::Contents>(Statistics::Contents{
-      options_, request_, places_, {records.begin(), records.end()}, inner_axes(options_, request_)})};
+  return Statistics{
+      std::make_shared<const Contents>(Contents{options_, request_, places_, {records.begin(), records.end()}})};
 }
 
 Records Batch::records_of(const Statistics& results) {
-  const Statistics::Contents& contents = *results.contents_;
+  const Contents& contents = *results.contents_;
   std::vector<std::vector<double>> groups;
   groups.reserve(contents.records.size());
   for (const Value& group : contents.records) groups.push_back(group.to_host());
@@ -84,8 +67,8 @@ Statistics Batch::results(Records records, const StatisticsOptions& options) {
   for (std::size_t tensor = 0; tensor < records.count(); ++tensor) {
     places.push_back({0, tensor, static_cast<std::int64_t>(records.size_of(tensor))});
   }
-  return Statistics{std::make_shared<const Statistics::Contents>(Statistics::Contents{
-      options, request, std::move(places), {TensorView{records.numbers()}}, inner_axes(options, request)})};
+  return Statistics{
+      std::make_shared<const Contents>(Contents{options, request, std::move(places), {TensorView{records.numbers()}}})};
 }
 
-}  // namespace spotter
+}  // namespace spotter::detail::statistics

@@ -5,7 +5,7 @@
 
 #include "statistics/backend.hpp"
 
-namespace spotter {
+namespace spotter::detail::statistics {
 
 /// Where a tensor's record is: in which group's records, and at which row.
 struct RecordPlace {
@@ -14,14 +14,13 @@ struct RecordPlace {
   std::int64_t size;
 };
 
-struct Statistics::Contents {
+/// What the copies of one Statistics share.
+struct Contents {
   StatisticsOptions options;
   Request request;
   std::vector<RecordPlace> places;
   /// One for each group.
   std::vector<Value> records;
-  /// The second axis of percentiles, histogram and exponents, where they were asked for.
-  Axes inner_axes;
 };
 
 /// Records in host memory, in the order of their tensors, followed by the tensors' sizes. All start at zero.
@@ -56,7 +55,7 @@ class Batch {
     friend bool operator==(const Group&, const Group&) = default;
   };
 
-  Batch(const std::vector<TensorView>& tensors, const StatisticsOptions& options);
+  Batch(const std::vector<RankTensor>& tensors, const StatisticsOptions& options);
 
   [[nodiscard]] const Request& request() const { return request_; }
   [[nodiscard]] const std::vector<Group>& groups() const { return groups_; }
@@ -78,4 +77,4 @@ class Batch {
   std::vector<RecordPlace> places_;
 };
 
-}  // namespace spotter
+}  // namespace spotter::detail::statistics

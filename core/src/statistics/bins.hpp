@@ -4,7 +4,7 @@
 
 #include "runtime/elements.hpp"
 
-namespace spotter {
+namespace spotter::detail::statistics {
 
 inline constexpr int most_bins = 4096;
 
@@ -64,4 +64,4 @@ class Bins {
   int count_;
 };
 
-}  // namespace spotter
+}  // namespace spotter::detail::statistics

@@ -7,7 +7,17 @@
 #include "statistics/ranks/combine.hpp"
 
 namespace spotter {
+
+using namespace detail::statistics;
+
 namespace {
+
+std::vector<RankTensor> whole(const std::vector<TensorView>& tensors) {
+  std::vector<RankTensor> wholes;
+  wholes.reserve(tensors.size());
+  for (const TensorView& tensor : tensors) wholes.push_back({tensor});
+  return wholes;
+}
 
 Tensor allocate_scratch(const DevicePlan& plan, const Stream& stream) {
   return Tensor::empty({static_cast<std::int64_t>(plan.scratch_bytes())}, DType::uint8, stream);
@@ -31,6 +41,16 @@ struct StatisticsEngine::Impl {
     Request request;
     std::unique_ptr<DevicePlan> plan;
   };
+
+  Statistics compute(const Batch& batch) {
+    std::vector<Tensor> records;
+    for (const Batch::Group& group : batch.groups()) {
+      DevicePlan& plan = plan_for(batch, group);
+      const Tensor& memory = scratch_for(plan, group.stream);
+      run_plan(plan, memory, records.emplace_back(batch.allocate_records(group)));
+    }
+    return batch.results(records);
+  }
 
   DevicePlan& plan_for(const Batch& batch, const Batch::Group& group) {
     const auto known = std::find_if(plans.begin(), plans.end(), [&](const Prepared& prepared) {
@@ -83,19 +103,16 @@ StatisticsEngine& StatisticsEngine::operator=(StatisticsEngine&&) noexcept = def
 StatisticsEngine::~StatisticsEngine() = default;
 
 Statistics StatisticsEngine::compute(const std::vector<TensorView>& tensors, const StatisticsOptions& options) {
-  const Batch batch{tensors, options};
-  std::vector<Tensor> records;
-  for (const Batch::Group& group : batch.groups()) {
-    DevicePlan& plan = impl_->plan_for(batch, group);
-    const Tensor& scratch = impl_->scratch_for(plan, group.stream);
-    run_plan(plan, scratch, records.emplace_back(batch.allocate_records(group)));
-  }
-  return batch.results(records);
+  return impl_->compute({whole(tensors), options});
 }
 
-Statistics StatisticsEngine::compute(Communicator& ranks, const std::vector<RankTensor>& tensors,
+Statistics StatisticsEngine::compute(Communicator& ranks, const std::vector<RankTensor>& given,
                                      const StatisticsOptions& options) {
-  Statistics own = compute(share_of(ranks.part(), tensors), options);
+  std::vector<RankTensor> tensors = given;
+  for (RankTensor& tensor : tensors) {
+    if (tensor.minus) tensor = {difference(tensor.values, *tensor.minus), tensor.sharded};
+  }
+  Statistics own = impl_->compute({share_of(ranks.part(), tensors), options});
   if (ranks.size() == 1) return own;
   return Batch::results(combine(ranks, tensors, Batch::records_of(own), options, impl_->options), options);
 }
@@ -117,7 +134,7 @@ struct StatisticsPlan::Impl {
 };
 
 StatisticsPlan::StatisticsPlan(std::vector<TensorView> tensors, const StatisticsOptions& options, EngineOptions engine)
-    : impl_{std::make_unique<Impl>(Impl{Batch{tensors, options}, std::move(tensors)})} {
+    : impl_{std::make_unique<Impl>(Impl{Batch{whole(tensors), options}, std::move(tensors)})} {
   for (const Batch::Group& group : impl_->batch.groups()) {
     const DevicePlan& plan = *impl_->plans.emplace_back(impl_->batch.prepare(group, engine));
     impl_->scratch.push_back(allocate_scratch(plan, group.stream));

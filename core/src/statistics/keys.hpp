@@ -7,7 +7,7 @@
 
 #include "runtime/elements.hpp"
 
-namespace spotter {
+namespace spotter::detail::statistics {
 
 template <class T>
 using Key = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>;
@@ -38,4 +38,4 @@ SPOTTER_HOST_DEVICE inline bool is_wide(DType dtype) {
   return visit_dtype(dtype, [](auto element) { return sizeof(Real<decltype(element)>) == sizeof(double); });
 }
 
-}  // namespace spotter
+}  // namespace spotter::detail::statistics

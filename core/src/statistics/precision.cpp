@@ -7,6 +7,9 @@
 #include "statistics/record.hpp"
 
 namespace spotter {
+
+using detail::statistics::exponent_classes;
+
 namespace {
 
 /// floor(log2) of a type's smallest and largest positive numbers.

@@ -8,7 +8,7 @@
 
 #include "runtime/elements.hpp"
 
-namespace spotter {
+namespace spotter::detail::statistics {
 
 /// The start of every record. Without a finite value only the counts are read, and only they need be written.
 struct RecordHead {
@@ -78,4 +78,4 @@ SPOTTER_HOST_DEVICE inline int exponent_class(double value) {
   return index < 0 ? 0 : index < exponent_classes ? index : exponent_classes - 1;
 }
 
-}  // namespace spotter
+}  // namespace spotter::detail::statistics

@@ -5,19 +5,17 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numeric>
 #include <spotter/runtime/error.hpp>
 
 #include "statistics/backend.hpp"
 #include "statistics/bins.hpp"
+#include "statistics/table.hpp"
 
-namespace spotter {
+namespace spotter::detail::statistics {
 namespace {
 
 constexpr std::size_t most_percentiles = 1024;
-
-constexpr std::array<std::string_view, 16> names = {
-    "size", "nans", "posinfs", "neginfs", "zeros", "nonzeros",    "mean",      "std",
-    "min",  "max",  "absmax",  "l1",      "l2",    "percentiles", "histogram", "exponents"};
 
 std::vector<double> fractions_of(const std::vector<double>& percentiles) {
   if (percentiles.empty() || percentiles.size() > most_percentiles) {
@@ -38,13 +36,6 @@ std::vector<double> fractions_of(const std::vector<double>& percentiles) {
 
 }  // namespace
 
-std::string_view name_of(Statistic statistic) { return names.at(static_cast<std::size_t>(statistic)); }
-
-std::vector<Statistic> default_statistics() {
-  using enum Statistic;
-  return {size, nans, posinfs, neginfs, zeros, nonzeros, mean, std, min, max, absmax, l1, l2, percentiles};
-}
-
 bool asks_for(const StatisticsOptions& options, Statistic statistic) {
   return std::find(options.statistics.begin(), options.statistics.end(), statistic) != options.statistics.end();
 }
@@ -54,38 +45,42 @@ Request Request::of(const StatisticsOptions& options) {
     throw ArgumentError{
         fmt::format("Statistics: the divisor is {}, but must be finite and positive.", options.divisor)};
   }
-  Request request;
-  for (const Statistic moment : {Statistic::mean, Statistic::std, Statistic::l1, Statistic::l2}) {
-    request.moments |= asks_for(options, moment);
+  const auto needs = [&](Source source) {
+    return std::ranges::any_of(options.statistics, [&](Statistic one) { return describe(one).source == source; });
+  };
+  if (needs(Source::bins) && (options.bins < 1 || options.bins > most_bins)) {
+    throw ArgumentError{fmt::format("Statistics: a histogram has 1 to {} bins, not {}.", most_bins, options.bins)};
   }
-  if (asks_for(options, Statistic::percentiles)) request.fractions = fractions_of(options.percentiles);
-  if (asks_for(options, Statistic::histogram)) {
-    if (options.bins < 1 || options.bins > most_bins) {
-      throw ArgumentError{fmt::format("Statistics: a histogram has 1 to {} bins, not {}.", most_bins, options.bins)};
-    }
-    request.bins = options.bins;
-  }
-  request.exponents = asks_for(options, Statistic::exponents);
-  return request;
+  return {needs(Source::moments), needs(Source::order) ? fractions_of(options.percentiles) : std::vector<double>{},
+          needs(Source::bins) ? options.bins : 0, needs(Source::exponents)};
 }
 
-Input Input::of(const TensorView& view) {
-  Input input{view.data(), view.dtype(), view.size(), {}};
+Input Input::of(const TensorView& view, const std::optional<TensorView>& minus) {
+  if (minus && (minus->shape() != view.shape() || minus->dtype() != view.dtype() || minus->stream() != view.stream())) {
+    throw ArgumentError{"Statistics: the two tensors of a difference must have the same shape, dtype and stream."};
+  }
+  Input input{view.data(), view.dtype(), view.size(), {}, nullptr, {}};
   if (input.size == 0) return input;
 
-  const auto element_bytes = static_cast<std::int64_t>(size_of(view.dtype()));
-  std::array<std::pair<std::int64_t, std::int64_t>, Shape::max_rank> dimensions{};
-  const std::span used{dimensions.data(), view.shape().rank()};
-  for (std::size_t dimension = 0; dimension < used.size(); ++dimension) {
-    const std::int64_t extent = view.shape()[dimension];
-    const std::int64_t stride = view.strides()[dimension];
-    if (stride < 0) input.data = static_cast<const std::byte*>(input.data) + (extent - 1) * stride * element_bytes;
-    used[dimension] = {std::abs(stride), extent};
-  }
-  std::stable_sort(used.begin(), used.end());
-  input.layout.extents[0] = 1;
-  for (const auto& [stride, extent] : used) input.layout.append(extent, stride);
+  std::array<std::size_t, Shape::max_rank> all_dimensions{};
+  const std::span dimensions{all_dimensions.data(), view.shape().rank()};
+  std::iota(dimensions.begin(), dimensions.end(), 0);
+  std::ranges::stable_sort(dimensions, {}, [&](std::size_t index) { return std::abs(view.strides()[index]); });
+  const auto in_order = [&](const TensorView& tensor, Layout& layout) {
+    std::int64_t first = 0;
+    layout.extents[0] = 1;
+    for (const std::size_t dimension : dimensions) {
+      const std::int64_t extent = view.shape()[dimension];
+      const std::int64_t stride = tensor.strides()[dimension];
+      const bool reversed = view.strides()[dimension] < 0;
+      if (reversed) first += (extent - 1) * stride;
+      layout.append(extent, reversed ? -stride : stride);
+    }
+    return static_cast<const std::byte*>(tensor.data()) + first * static_cast<std::int64_t>(size_of(view.dtype()));
+  };
+  input.data = in_order(view, input.layout);
+  if (minus) input.minus = in_order(*minus, input.minus_layout);
   return input;
 }
 
-}  // namespace spotter
+}  // namespace spotter::detail::statistics

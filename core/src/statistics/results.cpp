@@ -5,32 +5,37 @@
 
 #include "runtime/cpu/denormals.hpp"
 #include "statistics/batch.hpp"
-#include "statistics/finish.hpp"
+#include "statistics/table.hpp"
 
 namespace spotter {
+
+using namespace detail::statistics;
+
 namespace {
 
+/// `numbers` has the same count for each tensor, and is empty for a statistic that was not asked for.
 template <class T>
-void scatter(const Statistics& statistics, Statistic statistic, std::vector<TensorStatistics>& tensors,
-             T TensorStatistics::*field) {
-  const bool asked = asks_for(statistics.options(), statistic);
-  const std::vector<double> values = asked ? statistics[statistic].to_host() : std::vector<double>{};
-  const auto length = static_cast<std::size_t>(length_of(statistic, statistics.options()));
-  for (std::size_t index = 0; index < tensors.size(); ++index) {
-    T& result = tensors[index].*field;
+void scatter(const std::vector<double>& numbers, std::vector<TensorStatistics>& tensors, T TensorStatistics::*field) {
+  for (auto next = numbers.begin(); TensorStatistics & tensor : tensors) {
     if constexpr (std::is_same_v<T, double>) {
-      result = asked ? values[index] : std::numeric_limits<double>::quiet_NaN();
+      tensor.*field = numbers.empty() ? std::numeric_limits<double>::quiet_NaN() : *next++;
     } else if constexpr (std::is_same_v<T, std::int64_t>) {
-      result = asked ? static_cast<std::int64_t>(values[index]) : -1;
-    } else if (asked) {
-      for (const double value : std::span{values}.subspan(index * length, length)) {
-        result.push_back(static_cast<std::ranges::range_value_t<T>>(value));
-      }
+      tensor.*field = numbers.empty() ? -1 : static_cast<std::int64_t>(*next++);
+    } else {
+      (tensor.*field).resize(numbers.size() / tensors.size());
+      for (auto& number : tensor.*field) number = static_cast<typename T::value_type>(*next++);
     }
   }
 }
 
 }  // namespace
+
+std::string_view name_of(Statistic statistic) { return describe(statistic).name; }
+
+std::vector<Statistic> default_statistics() {
+  using enum Statistic;
+  return {size, nans, posinfs, neginfs, zeros, nonzeros, mean, std, min, max, absmax, l1, l2, percentiles};
+}
 
 std::size_t Statistics::size() const { return contents_->places.size(); }
 
@@ -41,24 +46,24 @@ Value Statistics::operator[](Statistic statistic) const {
     throw ArgumentError{
         fmt::format("Statistics: {} was not computed. Add it to StatisticsOptions::statistics.", name_of(statistic))};
   }
-  const int length = length_of(statistic, options());
-  const auto tensors = static_cast<std::int64_t>(size());
-  const auto formula = [contents = contents_, statistic, length](auto records, std::span<double> result) {
+  const Description& description = describe(statistic);
+  const auto inner = description.axis != nullptr ? std::make_shared<const Axis>(description.axis(options())) : nullptr;
+  const std::size_t length = inner ? inner->coordinates.size() : 1;
+  const auto formula = [contents = contents_, &description, length](auto records, std::span<double> result) {
     const KeepDenormals ieee;
     const auto width = static_cast<std::size_t>(contents->request.layout().width());
-    const auto step = static_cast<std::size_t>(std::max(length, 1));
     for (const RecordPlace& place : contents->places) {
-      finish(statistic, &records[place.group][place.row * width], place.size, contents->request, contents->options,
-             result.first(step));
-      result = result.subspan(step);
+      finish(description, &records[place.group][place.row * width], place.size, contents->request, contents->options,
+             result.first(length));
+      result = result.subspan(length);
     }
   };
-  Value value = Value::derive(contents_->records, length > 0 ? Shape{tensors, length} : Shape{tensors},
-                              is_count(statistic) ? DType::int64 : DType::float64, formula);
+  const auto tensors = static_cast<std::int64_t>(size());
+  Value value =
+      Value::derive(contents_->records, inner ? Shape{tensors, std::ssize(inner->coordinates)} : Shape{tensors},
+                    description.unit == Unit::count ? DType::int64 : DType::float64, formula);
   if (!axis_) return value;
-  if (length == 0) return value.with_axes({axis_});
-  const int inner = static_cast<int>(statistic) - static_cast<int>(Statistic::percentiles);
-  return value.with_axes({axis_, contents_->inner_axes[inner]});
+  return value.with_axes(inner ? Axes{axis_, inner} : Axes{axis_});
 }
 
 Statistics Statistics::with_axis(std::shared_ptr<const Axis> tensors) const {
@@ -72,23 +77,11 @@ Statistics Statistics::with_axis(std::shared_ptr<const Axis> tensors) const {
 
 std::vector<TensorStatistics> Statistics::to_host() const {
   std::vector<TensorStatistics> tensors(size());
-  const auto fill = [&](Statistic statistic, auto field) { scatter(*this, statistic, tensors, field); };
-  fill(Statistic::size, &TensorStatistics::size);
-  fill(Statistic::nans, &TensorStatistics::nans);
-  fill(Statistic::posinfs, &TensorStatistics::posinfs);
-  fill(Statistic::neginfs, &TensorStatistics::neginfs);
-  fill(Statistic::zeros, &TensorStatistics::zeros);
-  fill(Statistic::nonzeros, &TensorStatistics::nonzeros);
-  fill(Statistic::mean, &TensorStatistics::mean);
-  fill(Statistic::std, &TensorStatistics::std);
-  fill(Statistic::min, &TensorStatistics::min);
-  fill(Statistic::max, &TensorStatistics::max);
-  fill(Statistic::absmax, &TensorStatistics::absmax);
-  fill(Statistic::l1, &TensorStatistics::l1);
-  fill(Statistic::l2, &TensorStatistics::l2);
-  fill(Statistic::percentiles, &TensorStatistics::percentiles);
-  fill(Statistic::histogram, &TensorStatistics::histogram);
-  fill(Statistic::exponents, &TensorStatistics::exponents);
+  for (int index = 0; const Description& description : all_descriptions()) {
+    const auto statistic = static_cast<Statistic>(index++);
+    const auto numbers = asks_for(options(), statistic) ? (*this)[statistic].to_host() : std::vector<double>{};
+    std::visit([&](auto field) { scatter(numbers, tensors, field); }, description.field);
+  }
   return tensors;
 }
 

@@ -10,7 +10,7 @@
 
 #include "runtime/elements.hpp"
 
-namespace spotter {
+namespace spotter::detail::statistics {
 
 /// The most brackets in one pass. A class is a bracket and the gap above it. Eight are found in three comparisons.
 inline constexpr int classes = 8;
@@ -89,4 +89,4 @@ inline double share_of(const std::vector<SampleRange>& ranges, std::int64_t samp
   return static_cast<double>(covered) / static_cast<double>(samples);
 }
 
-}  // namespace spotter
+}  // namespace spotter::detail::statistics

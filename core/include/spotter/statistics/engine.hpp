@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <spotter/runtime/communicator.hpp>
 #include <spotter/runtime/tensor.hpp>
 #include <spotter/statistics/results.hpp>
@@ -19,6 +20,9 @@ struct RankTensor {
   TensorView values{};
   /// Each rank has its own piece, of any size or none. Otherwise every rank has the same whole.
   bool sharded = false;
+  /// If given, the statistics are those of `difference(values, *minus)`, which is never stored. It has the shape, dtype
+  /// and stream of `values`.
+  std::optional<TensorView> minus{};
 };
 
 /// Computes exact statistics of many tensors at once. Keep one for repeated calls: it reuses its scratch memory and

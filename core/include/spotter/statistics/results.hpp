@@ -9,6 +9,11 @@
 
 namespace spotter {
 
+namespace detail::statistics {
+class Batch;
+struct Contents;
+}  // namespace detail::statistics
+
 /// The statistics of one tensor as plain numbers. What was not asked for is -1, NaN or empty.
 struct TensorStatistics {
   std::int64_t size{}, nans{}, posinfs{}, neginfs{}, zeros{}, nonzeros{};
@@ -39,8 +44,8 @@ class SPOTTER_API Statistics {
   [[nodiscard]] std::vector<TensorStatistics> to_host() const;
 
  private:
-  friend class Batch;
-  struct Contents;
+  friend class detail::statistics::Batch;
+  using Contents = detail::statistics::Contents;
 
   explicit Statistics(std::shared_ptr<const Contents> contents) : contents_{std::move(contents)} {}
 

@@ -11,7 +11,7 @@
 #include "statistics/cpu/vectors-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
-namespace spotter::cpu::HWY_NAMESPACE {
+namespace spotter::detail::statistics::cpu::HWY_NAMESPACE {
 
 /// Unsigned lanes as wide as T's.
 template <class T>
@@ -166,7 +166,7 @@ class Sums {
   Part parts_[part_count];
 };
 
-}  // namespace spotter::cpu::HWY_NAMESPACE
+}  // namespace spotter::detail::statistics::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #endif

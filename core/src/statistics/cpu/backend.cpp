@@ -6,7 +6,7 @@
 #include "statistics/cpu/measure.hpp"
 #include "statistics/keys.hpp"
 
-namespace spotter::cpu {
+namespace spotter::detail::statistics::cpu {
 namespace {
 
 /// More threads would gain nothing, since memory is the limit, and their desks would pass the bound on scratch.
@@ -83,16 +83,16 @@ class Backend final : public StatisticsBackend {
     return std::make_unique<Plan>(inputs, request, options);
   }
 
-  void take_census(const std::vector<Census>& shards, const std::vector<Window>& windows, const TensorView& counters,
-                   const EngineOptions& options) override {
-    take_cpu_census(shards, windows, counters.data<double>(), options);
+  void count(const std::vector<CountRequest>& shards, const std::vector<Window>& windows, const TensorView& counters,
+             const EngineOptions& options) override {
+    count_on_cpu(shards, windows, counters.data<double>(), options);
   }
 };
 
 }  // namespace
-}  // namespace spotter::cpu
+}  // namespace spotter::detail::statistics::cpu
 
-spotter::StatisticsBackend& spotter::cpu_statistics() {
+spotter::detail::statistics::StatisticsBackend& spotter::detail::statistics::cpu_statistics() {
   static cpu::Backend backend;
   return backend;
 }

@@ -3,7 +3,7 @@
 #include <numeric>
 #include <utility>
 
-namespace spotter::cpu {
+namespace spotter::detail::statistics::cpu {
 namespace {
 
 /// Half the width of a bracket in standard deviations, at each attempt. The first misses on 1 tensor in 100 or so.
@@ -129,4 +129,4 @@ template Tally sweep_brackets(Reader<double>&, const Brackets<double>&, const Ce
 template void select_in_brackets(Reader<float>&, const Brackets<float>&, const Tally&, std::span<Wanted<float>>);
 template void select_in_brackets(Reader<double>&, const Brackets<double>&, const Tally&, std::span<Wanted<double>>);
 
-}  // namespace spotter::cpu
+}  // namespace spotter::detail::statistics::cpu

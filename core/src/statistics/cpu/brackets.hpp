@@ -8,7 +8,7 @@
 
 #include "statistics/cpu/reader.hpp"
 
-namespace spotter::cpu {
+namespace spotter::detail::statistics::cpu {
 
 /// Brackets around the extrema and ascending `fractions`, from a sample. A later attempt takes another sample and
 /// makes wider ones. Null if they would keep too much of the tensor to be of use.
@@ -24,4 +24,4 @@ template <class T>
 void select_in_brackets(Reader<T>& reader, const Brackets<T>& brackets, const Tally& tally,
                         std::span<Wanted<T>> wanted);
 
-}  // namespace spotter::cpu
+}  // namespace spotter::detail::statistics::cpu

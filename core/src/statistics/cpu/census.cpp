@@ -1,4 +1,4 @@
-#include "statistics/census.hpp"
+#include "statistics/count_request.hpp"
 
 #include <memory>
 #include <utility>
@@ -6,11 +6,11 @@
 #include "statistics/bins.hpp"
 #include "statistics/cpu/reader.hpp"
 
-namespace spotter {
+namespace spotter::detail::statistics {
 namespace {
 
 template <class T>
-void count(const Census& shard, std::span<const Window> windows, cpu::Desk& desk, double* counters) {
+void count_shard(const CountRequest& shard, std::span<const Window> windows, cpu::Desk& desk, double* counters) {
   const cpu::Crew crew{{&desk, 1}, nullptr, nullptr, 0};
   cpu::Reader<T> reader{shard.input, crew};
   const Bins bins{shard.min, shard.max, std::max(shard.bins, 1)};
@@ -28,22 +28,22 @@ void count(const Census& shard, std::span<const Window> windows, cpu::Desk& desk
 
 }  // namespace
 
-int census_workers(const EngineOptions& options) {
+int counting_workers(const EngineOptions& options) {
   constexpr int most_workers = 16;
   return std::min(options.threads > 0 ? options.threads : available_cores(), most_workers);
 }
 
-void take_cpu_census(const std::vector<Census>& shards, const std::vector<Window>& windows, double* counters,
-                     const EngineOptions& options) {
-  const int workers = census_workers(options);
+void count_on_cpu(const std::vector<CountRequest>& shards, const std::vector<Window>& windows, double* counters,
+                  const EngineOptions& options) {
+  const int workers = counting_workers(options);
   const auto desks = std::make_unique_for_overwrite<cpu::Desk[]>(workers);
   parallel_for(std::ssize(shards), workers, [&](std::int64_t index, int worker) {
-    const Census& shard = shards[index];
-    (is_wide(shard.input.dtype) ? count<double>
-                                : count<float>)(shard,
-                                                std::span{windows}.subspan(shard.first_window, shard.window_count),
-                                                desks[worker], counters + shard.first_counter);
+    const CountRequest& shard = shards[index];
+    (is_wide(shard.input.dtype)
+         ? count_shard<double>
+         : count_shard<float>)(shard, std::span{windows}.subspan(shard.first_window, shard.window_count), desks[worker],
+                               counters + shard.first_counter);
   });
 }
 
-}  // namespace spotter
+}  // namespace spotter::detail::statistics

@@ -10,7 +10,7 @@
 #include "statistics/cpu/passes-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
-namespace spotter::cpu::HWY_NAMESPACE {
+namespace spotter::detail::statistics::cpu::HWY_NAMESPACE {
 
 /// One multiplication finds the bin of nearly every value. Only one that may be on an edge is compared with it.
 template <class T>
@@ -79,7 +79,7 @@ void count_digits(std::span<const T> values, const Window& window, double* count
   }
 }
 
-}  // namespace spotter::cpu::HWY_NAMESPACE
+}  // namespace spotter::detail::statistics::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #endif

@@ -12,7 +12,7 @@
 #include "statistics/cpu/passes-inl.hpp"
 #include "statistics/cpu/select-inl.hpp"
 
-namespace spotter::cpu::HWY_NAMESPACE {
+namespace spotter::detail::statistics::cpu::HWY_NAMESPACE {
 
 template <class T>
 constexpr Kernels<T> table{decode_elements<T>, keep_finite<T>, survey<T>,     classify<T>,
@@ -21,10 +21,10 @@ constexpr Kernels<T> table{decode_elements<T>, keep_finite<T>, survey<T>,     cl
 const Kernels<float>* float_kernels() { return &table<float>; }
 const Kernels<double>* double_kernels() { return &table<double>; }
 
-}  // namespace spotter::cpu::HWY_NAMESPACE
+}  // namespace spotter::detail::statistics::cpu::HWY_NAMESPACE
 
 #if HWY_ONCE
-namespace spotter::cpu {
+namespace spotter::detail::statistics::cpu {
 
 HWY_EXPORT(float_kernels);
 HWY_EXPORT(double_kernels);
@@ -57,5 +57,5 @@ Tally& Tally::operator+=(const Tally& other) {
   return *this;
 }
 
-}  // namespace spotter::cpu
+}  // namespace spotter::detail::statistics::cpu
 #endif

@@ -9,11 +9,11 @@
 #include <spotter/runtime/dtype.hpp>
 
 #include "statistics/bins.hpp"
-#include "statistics/census.hpp"
+#include "statistics/count_request.hpp"
 #include "statistics/record.hpp"
 #include "statistics/sampling.hpp"
 
-namespace spotter::cpu {
+namespace spotter::detail::statistics::cpu {
 
 /// The most values that a kernel other than split() and select() takes at once. Two tiles fit the L2 cache.
 inline constexpr std::size_t tile_size = 16384;
@@ -85,4 +85,4 @@ struct Kernels {
 template <class T>
 const Kernels<T>& kernels();
 
-}  // namespace spotter::cpu
+}  // namespace spotter::detail::statistics::cpu

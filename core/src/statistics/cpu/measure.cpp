@@ -7,7 +7,7 @@
 #include "statistics/cpu/radix.hpp"
 #include "statistics/keys.hpp"
 
-namespace spotter::cpu {
+namespace spotter::detail::statistics::cpu {
 namespace {
 
 /// Below this many elements, selecting among all of them is faster than taking a sample first.
@@ -165,4 +165,4 @@ void measure(const Input& input, const Request& request, const Crew& crew, doubl
   }
 }
 
-}  // namespace spotter::cpu
+}  // namespace spotter::detail::statistics::cpu

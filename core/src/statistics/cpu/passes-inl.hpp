@@ -15,7 +15,7 @@
 #include "statistics/cpu/accumulators-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
-namespace spotter::cpu::HWY_NAMESPACE {
+namespace spotter::detail::statistics::cpu::HWY_NAMESPACE {
 
 /// The hardware's own prefetcher stops at each page, and runs too little ahead of a loop that computes this much.
 HWY_INLINE void prefetch_ahead(const void* address) {
@@ -282,7 +282,7 @@ std::size_t classify(std::span<const T> values, const Centre* centre, const Brac
   });
 }
 
-}  // namespace spotter::cpu::HWY_NAMESPACE
+}  // namespace spotter::detail::statistics::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #endif

@@ -5,7 +5,7 @@
 
 #include "statistics/keys.hpp"
 
-namespace spotter::cpu {
+namespace spotter::detail::statistics::cpu {
 namespace {
 
 constexpr int first_digit_bits = std::bit_width(Desk::counter_count - 1);
@@ -146,4 +146,4 @@ void select_by_radix(Reader<T>& reader, std::int64_t finite, std::span<Wanted<T>
 template void select_by_radix(Reader<float>&, std::int64_t, std::span<Wanted<float>>);
 template void select_by_radix(Reader<double>&, std::int64_t, std::span<Wanted<double>>);
 
-}  // namespace spotter::cpu
+}  // namespace spotter::detail::statistics::cpu

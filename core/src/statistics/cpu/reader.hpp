@@ -11,7 +11,7 @@
 #include "statistics/backend.hpp"
 #include "statistics/cpu/kernels.hpp"
 
-namespace spotter::cpu {
+namespace spotter::detail::statistics::cpu {
 
 /// The scratch memory of one thread.
 struct Desk {
@@ -156,4 +156,4 @@ class Reader {
   std::atomic<std::size_t> kept_ = 0;
 };
 
-}  // namespace spotter::cpu
+}  // namespace spotter::detail::statistics::cpu

@@ -14,7 +14,7 @@
 #include "statistics/cpu/vectors-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
-namespace spotter::cpu::HWY_NAMESPACE {
+namespace spotter::detail::statistics::cpu::HWY_NAMESPACE {
 
 template <class T>
 std::size_t split(std::span<T> values, T pivot, T* rest) {
@@ -146,7 +146,7 @@ void select(std::span<T> values, T* spare, std::int64_t first_rank, std::span<Wa
   select_above(-std::numeric_limits<T>::infinity(), 0, values, spare, first_rank, wanted);
 }
 
-}  // namespace spotter::cpu::HWY_NAMESPACE
+}  // namespace spotter::detail::statistics::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #endif

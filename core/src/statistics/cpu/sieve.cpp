@@ -4,7 +4,7 @@
 
 #include "statistics/cpu/brackets.hpp"
 
-namespace spotter::cpu {
+namespace spotter::detail::statistics::cpu {
 namespace {
 
 /// Below this, too much of a shard lies between its order statistics and those of the other shards.
@@ -58,7 +58,7 @@ std::optional<Sieve::Sifted> sift_as(const TensorView& values, const std::vector
 
 }  // namespace
 
-Sieve::Sieve(const EngineOptions& options) : workers_{census_workers(options)} {}
+Sieve::Sieve(const EngineOptions& options) : workers_{counting_workers(options)} {}
 
 std::optional<Sieve::Sifted> Sieve::sift(const TensorView& values, const std::vector<Range>& ranges) {
   if (values.size() < fewest_to_sift) return std::nullopt;
@@ -67,4 +67,4 @@ std::optional<Sieve::Sifted> Sieve::sift(const TensorView& values, const std::ve
   return is_wide(values.dtype()) ? sift_as<double>(values, ranges, desks) : sift_as<float>(values, ranges, desks);
 }
 
-}  // namespace spotter::cpu
+}  // namespace spotter::detail::statistics::cpu

@@ -8,7 +8,7 @@
 
 #include "statistics/cpu/reader.hpp"
 
-namespace spotter::cpu {
+namespace spotter::detail::statistics::cpu {
 
 class Sieve {
  public:
@@ -35,4 +35,4 @@ class Sieve {
   std::unique_ptr<Desk[]> desks_;
 };
 
-}  // namespace spotter::cpu
+}  // namespace spotter::detail::statistics::cpu

@@ -13,7 +13,7 @@
 #include <cstdint>
 
 HWY_BEFORE_NAMESPACE();
-namespace spotter::cpu::HWY_NAMESPACE {
+namespace spotter::detail::statistics::cpu::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
@@ -69,7 +69,7 @@ HWY_INLINE std::size_t store_chosen(D d, hn::Vec<D> values, hn::Mask<D> chosen, 
 #endif
 }
 
-}  // namespace spotter::cpu::HWY_NAMESPACE
+}  // namespace spotter::detail::statistics::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #endif

@@ -4,10 +4,10 @@
 #include <utility>
 
 #include "runtime/cuda/calls.hpp"
-#include "statistics/census.hpp"
+#include "statistics/count_request.hpp"
 #include "statistics/cuda/work.hpp"
 
-namespace spotter::gpu_statistics {
+namespace spotter::detail::statistics::gpu {
 namespace {
 
 /// Half the width of a bracket in standard deviations. One block then reads a whole tensor after a miss, so misses
@@ -149,9 +149,9 @@ class Backend final : public StatisticsBackend {
     return std::make_unique<Plan>(inputs, request, stream);
   }
 
-  void take_census(const std::vector<Census>& shards, const std::vector<Window>& windows, const TensorView& counters,
-                   const EngineOptions&) override {
-    std::vector<CensusTile> tiles;
+  void count(const std::vector<CountRequest>& shards, const std::vector<Window>& windows, const TensorView& counters,
+             const EngineOptions&) override {
+    std::vector<CountTile> tiles;
     for (std::int64_t shard = 0; shard < std::ssize(shards); ++shard) {
       for (std::int64_t start = 0; start < shards[shard].input.size; start += tile_size)
         tiles.push_back({shard, start});
@@ -159,8 +159,8 @@ class Backend final : public StatisticsBackend {
     const Stream& stream = counters.stream();
     const std::array tables{copy_to(stream, shards), copy_to(stream, windows), copy_to(stream, tiles)};
     const DeviceScope scope{stream};
-    count_shards(static_cast<const Census*>(tables[0].data()), static_cast<const Window*>(tables[1].data()),
-                 {static_cast<const CensusTile*>(tables[2].data()), tiles.size()}, shards.front().bins, counters);
+    count_shards(static_cast<const CountRequest*>(tables[0].data()), static_cast<const Window*>(tables[1].data()),
+                 {static_cast<const CountTile*>(tables[2].data()), tiles.size()}, shards.front().bins, counters);
   }
 };
 
@@ -168,4 +168,4 @@ class Backend final : public StatisticsBackend {
 
 extern "C" SPOTTER_API StatisticsBackend* spotter_cuda_statistics() { return new Backend; }
 
-}  // namespace spotter::gpu_statistics
+}  // namespace spotter::detail::statistics::gpu

@@ -1,7 +1,7 @@
 #include "statistics/bins.hpp"
 #include "statistics/cuda/tiles.cuh"
 
-namespace spotter::gpu_statistics {
+namespace spotter::detail::statistics::gpu {
 namespace {
 
 __global__ void __launch_bounds__(block_threads) bins_kernel(const __grid_constant__ Work work) {
@@ -42,4 +42,4 @@ void count_bins(const Work& work, const Stream& stream) {
   launch(bins_kernel, {static_cast<unsigned>(work.tile_count), block_threads, shared_bytes}, stream, work);
 }
 
-}  // namespace spotter::gpu_statistics
+}  // namespace spotter::detail::statistics::gpu

@@ -1,8 +1,8 @@
 #include "statistics/bins.hpp"
-#include "statistics/census.hpp"
+#include "statistics/count_request.hpp"
 #include "statistics/cuda/tiles.cuh"
 
-namespace spotter::gpu_statistics {
+namespace spotter::detail::statistics::gpu {
 namespace {
 
 /// Adds to `totals` how many of the tile's values `counter_of` puts in each counter; it gives -1 for none.
@@ -27,8 +27,8 @@ __device__ void count_tile(const Tile& tile, DType dtype, int counters, double* 
 
 /// The tile is read once for each window, from the cache after the first.
 __global__ void __launch_bounds__(block_threads)
-    census_kernel(const Census* shards, const Window* windows, const CensusTile* tiles, double* counters) {
-  const Census& shard = shards[tiles[blockIdx.x].shard];
+    count_kernel(const CountRequest* shards, const Window* windows, const CountTile* tiles, double* counters) {
+  const CountRequest& shard = shards[tiles[blockIdx.x].shard];
   const std::int64_t start = tiles[blockIdx.x].start;
   const Tile tile{shard.input.data, layout_of(shard.input), start,
                   static_cast<int>(min(shard.input.size - start, std::int64_t{tile_size}))};
@@ -51,11 +51,11 @@ __global__ void __launch_bounds__(block_threads)
 
 }  // namespace
 
-void count_shards(const Census* shards, const Window* windows, std::span<const CensusTile> tiles, int bins,
+void count_shards(const CountRequest* shards, const Window* windows, std::span<const CountTile> tiles, int bins,
                   const TensorView& counters) {
   const std::size_t shared_bytes = std::max(bins, int{Window::counters}) * sizeof(unsigned);
-  launch(census_kernel, {static_cast<unsigned>(tiles.size()), block_threads, shared_bytes}, counters.stream(), shards,
+  launch(count_kernel, {static_cast<unsigned>(tiles.size()), block_threads, shared_bytes}, counters.stream(), shards,
          windows, tiles.data(), counters.data<double>());
 }
 
-}  // namespace spotter::gpu_statistics
+}  // namespace spotter::detail::statistics::gpu

@@ -1,6 +1,6 @@
 #include "statistics/cuda/slots.cuh"
 
-namespace spotter::gpu_statistics {
+namespace spotter::detail::statistics::gpu {
 namespace {
 
 template <class Stored>
@@ -35,4 +35,4 @@ void gather(const Work& work, const Stream& stream) {
   launch(gather_kernel, {static_cast<unsigned>(work.tile_count), block_threads}, stream, work);
 }
 
-}  // namespace spotter::gpu_statistics
+}  // namespace spotter::detail::statistics::gpu

@@ -3,7 +3,7 @@
 
 #include "statistics/cuda/slots.cuh"
 
-namespace spotter::gpu_statistics {
+namespace spotter::detail::statistics::gpu {
 namespace {
 
 using Count = unsigned long long;
@@ -118,4 +118,4 @@ void merge(const Work& work, const Stream& stream) {
   launch(merge_kernel, {static_cast<unsigned>(work.job_count), block_threads}, stream, work);
 }
 
-}  // namespace spotter::gpu_statistics
+}  // namespace spotter::detail::statistics::gpu

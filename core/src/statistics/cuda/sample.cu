@@ -2,7 +2,7 @@
 
 #include "statistics/cuda/slots.cuh"
 
-namespace spotter::gpu_statistics {
+namespace spotter::detail::statistics::gpu {
 namespace {
 
 constexpr int threads = 512;
@@ -138,4 +138,4 @@ void sample(const Work& work, const Stream& stream) {
   launch(sample_kernel, {static_cast<unsigned>(work.job_count), threads}, stream, work);
 }
 
-}  // namespace spotter::gpu_statistics
+}  // namespace spotter::detail::statistics::gpu

@@ -2,7 +2,7 @@
 
 #include "statistics/cuda/slots.cuh"
 
-namespace spotter::gpu_statistics {
+namespace spotter::detail::statistics::gpu {
 namespace {
 
 using Reduce = cub::BlockReduce<TileSummary, block_threads>;
@@ -131,4 +131,4 @@ void scan(const Work& work, const Stream& stream) {
   launch(scan_kernel, {static_cast<unsigned>(work.tile_count), block_threads}, stream, work);
 }
 
-}  // namespace spotter::gpu_statistics
+}  // namespace spotter::detail::statistics::gpu

@@ -2,7 +2,7 @@
 
 #include "statistics/cuda/slots.cuh"
 
-namespace spotter::gpu_statistics {
+namespace spotter::detail::statistics::gpu {
 namespace {
 
 using Count = unsigned long long;
@@ -103,4 +103,4 @@ void select(const Work& work, const Stream& stream) {
   launch(select_kernel, {blocks, block_threads}, stream, work);
 }
 
-}  // namespace spotter::gpu_statistics
+}  // namespace spotter::detail::statistics::gpu

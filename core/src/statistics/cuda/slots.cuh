@@ -4,7 +4,7 @@
 
 #include "statistics/cuda/tiles.cuh"
 
-namespace spotter::gpu_statistics {
+namespace spotter::detail::statistics::gpu {
 
 /// Places within a class.
 inline constexpr int at_lo = 0;
@@ -99,4 +99,4 @@ __device__ inline std::int64_t wanted_rank(const Work& work, int place, std::int
   return place % 2 == 0 ? ranks.lower : ranks.upper;
 }
 
-}  // namespace spotter::gpu_statistics
+}  // namespace spotter::detail::statistics::gpu

@@ -8,7 +8,7 @@
 #include "statistics/cuda/work.hpp"
 #include "statistics/keys.hpp"
 
-namespace spotter::gpu_statistics {
+namespace spotter::detail::statistics::gpu {
 
 /// Of every kernel but `sample`.
 inline constexpr int block_threads = 256;
@@ -139,4 +139,4 @@ __device__ Stored* kept_by(const Work& work, const Job& job, int tile) {
          std::int64_t{tile - job.first_tile} * job.kept_capacity;
 }
 
-}  // namespace spotter::gpu_statistics
+}  // namespace spotter::detail::statistics::gpu

@@ -16,7 +16,7 @@
 #include "statistics/backend.hpp"
 #include "statistics/sampling.hpp"
 
-namespace spotter::gpu_statistics {
+namespace spotter::detail::statistics::gpu {
 
 /// The elements that one block scans. Fewer would spend more on adding each block's slot counts to the tensor's.
 inline constexpr int tile_size = 32768;
@@ -102,12 +102,12 @@ void gather(const Work& work, const Stream& stream);
 void select(const Work& work, const Stream& stream);
 void count_bins(const Work& work, const Stream& stream);
 
-struct CensusTile {
+struct CountTile {
   std::int64_t shard, start;
 };
 
-/// The kernel of StatisticsBackend::take_census, with its tables in the device's memory.
-void count_shards(const Census* shards, const Window* windows, std::span<const CensusTile> tiles, int bins,
+/// The kernel of StatisticsBackend::count, with its tables in the device's memory.
+void count_shards(const CountRequest* shards, const Window* windows, std::span<const CountTile> tiles, int bins,
                   const TensorView& counters);
 
-}  // namespace spotter::gpu_statistics
+}  // namespace spotter::detail::statistics::gpu

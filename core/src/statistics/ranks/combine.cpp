@@ -10,14 +10,14 @@
 #include "runtime/cpu/denormals.hpp"
 #include "statistics/ranks/search.hpp"
 
-namespace spotter {
+namespace spotter::detail::statistics {
 namespace {
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
 
 void expect_same_call(Communicator& ranks, const std::vector<RankTensor>& tensors, const Request& request) {
   std::string call = fmt::format("{} {} {} {}", request.moments, request.fractions, request.bins, request.exponents);
-  for (const auto& [values, sharded] : tensors) {
+  for (const auto& [values, sharded, minus] : tensors) {
     fmt::format_to(std::back_inserter(call), " {} {}", name_of(values.dtype()), sharded ? -1 : values.size());
   }
   if (all_agree(ranks, call)) return;
@@ -123,20 +123,20 @@ class Combination {
 
 }  // namespace
 
-std::vector<TensorView> share_of(Part part, const std::vector<RankTensor>& tensors) {
+std::vector<RankTensor> share_of(Part part, const std::vector<RankTensor>& tensors) {
   std::vector<std::size_t> largest_first(tensors.size());
   std::iota(largest_first.begin(), largest_first.end(), 0);
   std::ranges::stable_sort(largest_first, std::greater{},
                            [&](std::size_t tensor) { return tensors[tensor].values.size(); });
   std::vector<std::int64_t> loads(part.count);
-  std::vector<TensorView> share(tensors.size());
+  std::vector<RankTensor> share(tensors.size());
   for (const std::size_t tensor : largest_first) {
     if (!tensors[tensor].sharded) {
       const auto idlest = std::ranges::min_element(loads);
       *idlest += tensors[tensor].values.size();
       if (idlest - loads.begin() != part.index) continue;
     }
-    share[tensor] = tensors[tensor].values;
+    share[tensor] = tensors[tensor];
   }
   return share;
 }
@@ -155,4 +155,4 @@ Records combine(Communicator& ranks, const std::vector<RankTensor>& tensors, Rec
   return whole;
 }
 
-}  // namespace spotter
+}  // namespace spotter::detail::statistics

@@ -5,10 +5,10 @@
 #include <utility>
 
 #include "runtime/collectives.hpp"
-#include "statistics/census.hpp"
+#include "statistics/count_request.hpp"
 #include "statistics/cpu/sieve.hpp"
 
-namespace spotter {
+namespace spotter::detail::statistics {
 namespace {
 
 /// An order statistic, and the keys that it may still have.
@@ -71,9 +71,9 @@ class Shard {
   }
 
   /// Appends this round's windows and counters.
-  Census plan(std::vector<Window>& windows, std::vector<double>& counters) {
-    Census census{Input::of(values_), static_cast<int>(windows.size()), 0, bins_, head_.min, head_.max,
-                  counters.size()};
+  CountRequest plan(std::vector<Window>& windows, std::vector<double>& counters) {
+    CountRequest census{Input::of(values_), static_cast<int>(windows.size()), 0, bins_, head_.min, head_.max,
+                        counters.size()};
     for (Wanted& one : wanted_) {
       if (census.window_count == 0 || windows.back() != one.window()) {
         windows.push_back(one.window());
@@ -127,9 +127,9 @@ void sift(std::vector<Shard>& shards, const EngineOptions& engine) {
 void count(std::vector<Shard>& shards, const EngineOptions& engine, std::vector<double>& total) {
   total.clear();
   std::vector<Window> windows;
-  std::vector<std::pair<Stream, std::vector<Census>>> groups;
+  std::vector<std::pair<Stream, std::vector<CountRequest>>> groups;
   for (Shard& shard : shards) {
-    const Census census = shard.plan(windows, total);
+    const CountRequest census = shard.plan(windows, total);
     if (census.input.size == 0) continue;
     auto group = std::ranges::find_if(groups, [&](const auto& known) { return known.first == shard.stream(); });
     if (group == groups.end()) group = groups.insert(group, {shard.stream(), {}});
@@ -137,7 +137,7 @@ void count(std::vector<Shard>& shards, const EngineOptions& engine, std::vector<
   }
   for (const auto& [stream, group] : groups) {
     const TensorView counters = TensorView{total}.to(stream);
-    statistics_of(stream.device()).take_census(group, windows, counters, engine);
+    statistics_of(stream.device()).count(group, windows, counters, engine);
     if (counters.data() != total.data()) TensorView{total}.copy_from(counters);
   }
 }
@@ -160,4 +160,4 @@ void search_shards(Communicator& ranks, const std::vector<RankTensor>& tensors, 
   }
 }
 
-}  // namespace spotter
+}  // namespace spotter::detail::statistics

@@ -2,7 +2,7 @@
 
 #include "statistics/batch.hpp"
 
-namespace spotter {
+namespace spotter::detail::statistics {
 
 /// Finds the order statistics and histograms of the sharded tensors; a collective call. On entry their records have
 /// counts and extrema, and in place of each pair of order statistics, two values that it lies between.
@@ -12,4 +12,4 @@ namespace spotter {
 void search_shards(Communicator& ranks, const std::vector<RankTensor>& tensors, const Request& request,
                    const EngineOptions& engine, Records& whole);
 
-}  // namespace spotter
+}  // namespace spotter::detail::statistics

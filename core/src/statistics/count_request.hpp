@@ -5,7 +5,7 @@
 #include "statistics/backend.hpp"
 #include "statistics/keys.hpp"
 
-namespace spotter {
+namespace spotter::detail::statistics {
 
 /// The keys from `first` to `last`, in at most `digits` equal steps. Both zeros have the key of +0.
 struct Window {
@@ -28,7 +28,7 @@ struct Window {
 };
 
 /// What to count in one shard. Its counters are those of each window, and then the bins.
-struct Census {
+struct CountRequest {
   Input input;
   int first_window, window_count;
   int bins;
@@ -38,10 +38,10 @@ struct Census {
 };
 
 /// The threads that count on the CPU. Each has a desk beside the engine's own.
-int census_workers(const EngineOptions& options);
+int counting_workers(const EngineOptions& options);
 
 /// Defined in cpu/. `counters` is on the CPU.
-void take_cpu_census(const std::vector<Census>& shards, const std::vector<Window>& windows, double* counters,
-                     const EngineOptions& options);
+void count_on_cpu(const std::vector<CountRequest>& shards, const std::vector<Window>& windows, double* counters,
+                  const EngineOptions& options);
 
-}  // namespace spotter
+}  // namespace spotter::detail::statistics
