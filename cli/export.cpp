@@ -101,7 +101,7 @@ void export_rows(const ExportFlags& flags) {
   const ReportReader report{flags.report};
   std::vector<const ReportColumn*> chosen;
   for (const ReportColumn& column : report.columns()) {
-    const bool is_array = column.axes.empty() && column.shape.elements() != 1;
+    const bool is_array = column.axes.empty() && !column.info().is_number();
     if (flags.keys.empty() ? !is_array : matches_key(flags.keys, column.key)) chosen.push_back(&column);
   }
   if (chosen.empty() && !flags.keys.empty()) {

@@ -24,15 +24,7 @@ void for_each_row(const ReportReader& report, const ReportColumn& column, Visit 
 
 /// Whether it has a single number in each row, other than the run's own clock.
 inline bool is_metric(const ReportColumn& column) {
-  return column.shape.elements() == 1 && column.axes.empty() && !column.constant && column.key != "main/epoch" &&
-         column.key != "main/elapsed_time";
+  return column.info().is_number() && !column.constant && column.key != epoch_key && column.key != elapsed_time_key;
 }
-
-/// Whether it has a number for each of some named things.
-inline bool is_per_label(const ReportColumn& column) {
-  return column.axes.size() == 1 && !column.axes[0]->labels.empty();
-}
-
-inline std::string table_of(const ReportColumn& column) { return column.key.substr(0, column.key.find('/')); }
 
 }  // namespace spotter::cli

@@ -67,9 +67,9 @@ std::vector<double> latest(const ReportReader& report, const ReportColumn& colum
 
 std::string describe_run(const ReportReader& report, const std::filesystem::path& path) {
   std::string text = printable(path.string());
-  if (const ReportColumn* const clock = report.find("main/elapsed_time")) {
+  if (const ReportColumn* const clock = report.find(elapsed_time_key)) {
     text += fmt::format(": iteration {}", clock->iterations.back());
-    if (const ReportColumn* const epoch = report.find("main/epoch"))
+    if (const ReportColumn* const epoch = report.find(epoch_key))
       text += fmt::format(", epoch {:.2f}", latest(report, *epoch).at(0));
     text += fmt::format(", {:.1f} s", latest(report, *clock).at(0));
   }
@@ -93,8 +93,8 @@ std::string describe_findings(const ReportReader& report) {
 }
 
 /// Which extreme is the best, where the name tells.
-std::string best_of(const std::string& key, const Thinned::Stretch& all) {
-  const auto has = [name = key.substr(key.rfind('/'))](std::initializer_list<const char*> words) {
+std::string best_of(std::string_view name, const Thinned::Stretch& all) {
+  const auto has = [name](std::initializer_list<const char*> words) {
     return std::ranges::any_of(words, [&](const char* word) { return name.find(word) != std::string::npos; });
   };
   const bool falls = has({"loss", "error", "perplexity"});
@@ -117,8 +117,8 @@ std::string describe_metrics(const ReportReader& report) {
       if (std::isfinite(point.y)) all.join({.low = point, .high = point});
     });
     if (!last) continue;
-    table.add({printable(column.key), history.text(), number(*last), best_of(column.key, all), number(all.low.y),
-               number(all.high.y)});
+    table.add({printable(column.key), history.text(), number(*last), best_of(column.info().name(), all),
+               number(all.low.y), number(all.high.y)});
   }
   return table.text();
 }
@@ -133,6 +133,10 @@ std::vector<const ReportColumn*> choose_columns(const ReportReader& report, cons
     if (found != all.end()) chosen.push_back(*found);
   }
   return chosen.size() > 3 ? chosen : all;
+}
+
+bool counts_non_finite(const ColumnInfo& column) {
+  return column.is(Statistic::nans) || column.is(Statistic::posinfs) || column.is(Statistic::neginfs);
 }
 
 std::string describe_layers(const ReportReader& report, const std::string& name,
@@ -164,7 +168,7 @@ std::string describe_layers(const ReportReader& report, const std::string& name,
   }
   std::vector<double> not_finite;
   for (const ReportColumn* column : all) {
-    if (!column->key.ends_with("/nans") && !column->key.ends_with("infs")) continue;
+    if (!counts_non_finite(column->info())) continue;
     const std::vector<double> counts = latest(report, *column);
     not_finite.resize(counts.size());
     for (std::size_t row = 0; row < counts.size(); ++row) not_finite[row] += counts[row] > 0 ? counts[row] : 0;
@@ -186,8 +190,9 @@ std::string describe(const std::filesystem::path& path) {
   std::map<std::pair<std::string, std::string>, std::vector<const ReportColumn*>> tables;
   std::string arrays;
   for (const ReportColumn& column : report.columns()) {
-    if (is_per_label(column)) tables[{table_of(column), column.axes[0]->name}].push_back(&column);
-    if (!column.axes.empty() || column.shape.elements() == 1) continue;
+    const ColumnInfo info = column.info();
+    if (info.is_per_label()) tables[{std::string{info.table()}, column.axes[0]->name}].push_back(&column);
+    if (!info.is_array() || info.is_number()) continue;
     arrays += fmt::format("{}: {} records of {} {}\n", printable(column.key), column.iterations.size(),
                           name_of(column.dtype), to_string(column.shape));
   }

@@ -2,9 +2,9 @@
 
 #include <fmt/format.h>
 
-#include <boost/beast/core/detail/base64.hpp>
+#include <boost/archive/iterators/base64_from_binary.hpp>
+#include <boost/archive/iterators/transform_width.hpp>
 #include <numeric>
-#include <set>
 #include <spotter/reporters/images.hpp>
 
 #include "rows.hpp"
@@ -22,10 +22,10 @@ constexpr std::size_t most_percentiles = 7;
 constexpr double bytes_in_float = 16.0 / 3;
 
 std::string base64(const void* bytes, std::size_t size) {
-  namespace code = boost::beast::detail::base64;
-  std::string text(code::encoded_size(size), '\0');
-  code::encode(text.data(), bytes, size);
-  return text;
+  namespace iterators = boost::archive::iterators;
+  using Digits = iterators::base64_from_binary<iterators::transform_width<const unsigned char*, 6, 8>>;
+  const auto* const begin = static_cast<const unsigned char*>(bytes);
+  return std::string(Digits{begin}, Digits{begin + size}).append((3 - size % 3) % 3, '=');
 }
 
 std::string packed(const std::vector<float>& values) { return base64(values.data(), values.size() * sizeof(float)); }
@@ -80,8 +80,8 @@ struct Envelope {
 /// The data, outputs, gradients or updates of one table of statistics.
 class Group {
  public:
-  Group(const ReportReader& report, std::string prefix, const Axis& labels, std::size_t stretches)
-      : report_{report}, prefix_{std::move(prefix)}, labels_{labels}, stretches_{stretches} {}
+  Group(const ReportReader& report, const ColumnInfo& member, const Axis& labels, std::size_t stretches)
+      : report_{report}, member_{member}, labels_{labels}, stretches_{stretches} {}
 
   [[nodiscard]] Json data() const {
     Json group = Json::object();
@@ -102,7 +102,7 @@ class Group {
 
  private:
   [[nodiscard]] const ReportColumn* find(const char* name, std::size_t rank) const {
-    const ReportColumn* const column = report_.find(prefix_ + name);
+    const ReportColumn* const column = report_.find(member_.sibling(name));
     return column != nullptr && !column->constant && column->axes.size() == rank && *column->axes[0] == labels_
                ? column
                : nullptr;
@@ -139,29 +139,26 @@ class Group {
   }
 
   const ReportReader& report_;
-  std::string prefix_;
+  /// Any column of the group.
+  ColumnInfo member_;
   const Axis& labels_;
   std::size_t stretches_;
 };
 
 Json layers(const ReportReader& report, double bytes) {
   constexpr double floats_in_stretch = most_percentiles + 6;
-  std::map<std::string, std::pair<const ReportColumn*, std::set<std::string>>> tables;
+  // By source, a column of each of its groups.
+  std::map<std::string, std::map<TensorGroup, const ReportColumn*>> tables;
   double rows = 0;
   for (const ReportColumn& column : report.columns()) {
-    const std::string table = table_of(column);
-    for (const char* group : {"data", "output", "grad", "update"}) {
-      if (column.constant || column.axes.empty() || column.axes[0]->labels.empty() ||
-          !column.key.starts_with(fmt::format("{}/{}/", table, group)))
-        continue;
-      tables[table].first = &column;
-      if (tables[table].second.insert(group).second) rows += static_cast<double>(column.shape[0]);
-    }
+    const ColumnInfo info = column.info();
+    if (info.group() && !column.constant && tables[std::string{info.source()}].emplace(*info.group(), &column).second)
+      rows += static_cast<double>(column.shape[0]);
   }
   Json all = Json::array();
-  for (const auto& [name, found] : tables) {
-    const Axis& labels = *found.first->axes[0];
-    const std::span<const std::int64_t> iterations = found.first->iterations;
+  for (const auto& [name, groups] : tables) {
+    const Axis& labels = *groups.begin()->second->axes[0];
+    const std::span<const std::int64_t> iterations = groups.begin()->second->iterations;
     const auto affordable =
         static_cast<std::size_t>(std::clamp(bytes / (rows * floats_in_stretch * bytes_in_float), 2.0, 240.0));
     const std::size_t stretches = std::min(affordable, iterations.size());
@@ -169,8 +166,8 @@ Json layers(const ReportReader& report, double bytes) {
     for (std::size_t index = 1; index <= stretches; ++index)
       table["x"].push_back(iterations[(index * iterations.size() - 1) / stretches]);
     if (report.find(name + "/size") != nullptr) table["sizes"] = report.read(name + "/size", 0, 1);
-    for (const std::string& group : found.second)
-      table["groups"][group] = Group{report, fmt::format("{}/{}/", name, group), labels, stretches}.data();
+    for (const auto& [group, column] : groups)
+      table["groups"][std::string{name_of(group)}] = Group{report, column->info(), labels, stretches}.data();
     all.push_back(std::move(table));
   }
   return all;
@@ -214,11 +211,11 @@ Json run_data(const ReportReader& report, const std::string& name, double bytes)
     run["attributes"].push_back(
         Json::array({key, std::visit([](const auto& known) { return fmt::format("{}", known); }, value)}));
   }
-  for (const char* key : {"main/elapsed_time", "main/epoch"}) {
+  for (const std::string_view key : {elapsed_time_key, epoch_key}) {
     const ReportColumn* const column = report.find(key);
     if (column == nullptr) continue;
     run["iteration"] = column->iterations.back();
-    run[key] = report.read(key, column->iterations.size() - 1, column->iterations.size()).at(0);
+    run[column->key] = report.read(key, column->iterations.size() - 1, column->iterations.size()).at(0);
   }
   run["findings"] = Json::array();
   for (const Finding& finding : report.findings()) {

@@ -6,7 +6,7 @@
 
 namespace spotter::cli {
 
-/// What page.js draws of one report, thinned to about `bytes` of JSON.
+/// What the page draws of one report, thinned to about `bytes` of JSON.
 Json run_data(const ReportReader& report, const std::string& name, double bytes);
 
 }  // namespace spotter::cli

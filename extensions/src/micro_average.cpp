@@ -1,7 +1,7 @@
 #include <spotter/extensions/micro_average.hpp>
 #include <spotter/runtime/error.hpp>
 
-#include "keys.hpp"
+#include <spotter/training/column.hpp>
 #include "support/text.hpp"
 
 namespace spotter {
@@ -9,7 +9,7 @@ namespace spotter {
 MicroAverage::MicroAverage(std::string numerator, std::string denominator, std::string_view result, Interval window)
     : numerator_{std::move(numerator)},
       denominator_{std::move(denominator)},
-      result_{absolute_key(result)},
+      result_{'/' + full_key(result)},
       window_{window} {
   if (window.length() == 0) {
     throw ArgumentError{fmt::format("MicroAverage {}: the window must be longer than zero.", in_quotes(result))};

@@ -1,14 +1,14 @@
 #include <spotter/extensions/observe_value.hpp>
 #include <spotter/runtime/error.hpp>
 
+#include <spotter/training/column.hpp>
 #include "hyperparameter.hpp"
-#include "keys.hpp"
 #include "support/text.hpp"
 
 namespace spotter {
 
 ObserveValue::ObserveValue(std::string_view key, std::function<Value(const Context&)> function)
-    : key_{absolute_key(key)}, function_{std::move(function)} {
+    : key_{'/' + full_key(key)}, function_{std::move(function)} {
   if (!function_) throw ArgumentError{fmt::format("ObserveValue {}: the function is empty.", in_quotes(key))};
 }
 

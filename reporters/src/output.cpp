@@ -6,7 +6,7 @@
 
 #include "support/text.hpp"
 
-namespace spotter {
+namespace spotter::detail::reporters {
 
 namespace fs = std::filesystem;
 
@@ -63,4 +63,4 @@ void copy_whole(const fs::path& from, const fs::path& to) {
       fmt::format("Cannot copy {} to {}: {}.", in_quotes(from.string()), in_quotes(to.string()), cause.message())};
 }
 
-}  // namespace spotter
+}  // namespace spotter::detail::reporters

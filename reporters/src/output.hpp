@@ -8,7 +8,7 @@
 
 #include "support/files.hpp"
 
-namespace spotter {
+namespace spotter::detail::reporters {
 
 /// Whether `file` holds earlier output. Throws FileError if that is another run's and may not be replaced.
 bool holds_earlier_output(const std::filesystem::path& file, const RunDescription& run, bool overwrite);
@@ -26,4 +26,4 @@ std::string state_name(std::string_view kind, const std::filesystem::path& file)
 /// Copies the contents and the permissions.
 void copy_whole(const std::filesystem::path& from, const std::filesystem::path& to);
 
-}  // namespace spotter
+}  // namespace spotter::detail::reporters

@@ -4,7 +4,7 @@
 #include <spotter/training/serializer.hpp>
 #include <string>
 
-namespace spotter {
+namespace spotter::detail::reporters {
 
 /// Saves or restores a map whose keys are known only once it has been filled.
 template <class Object>
@@ -28,4 +28,4 @@ void serialize_map(const Serializer& fields, std::map<std::string, Object>& obje
   }
 }
 
-}  // namespace spotter
+}  // namespace spotter::detail::reporters

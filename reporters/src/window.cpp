@@ -8,13 +8,7 @@
 #include "support/patterns.hpp"
 #include "support/text.hpp"
 
-namespace spotter {
-
-std::string full_key(std::string_view key) {
-  Observation expanded;
-  expanded.set(key, 0);
-  return expanded.begin()->key;
-}
+namespace spotter::detail::reporters {
 
 Window::Window(std::optional<Interval> period, const std::vector<std::string>& keys)
     : period_{period}, patterns_{keys} {
@@ -30,7 +24,7 @@ void Window::open(const RunDescription& run) {
 
 std::optional<Window::Line> Window::add(const Row& row) {
   for (const auto& [key, value, options] : row.observation) {
-    const bool is_number = value.size() == 1 && value.axes().empty();
+    const bool is_number = ColumnInfo{key, value.shape(), value.axes()}.is_number();
     const bool matched = is_number && !options.constant && (patterns_.empty() || matches_key(patterns_, key));
     if (!matched && std::ranges::count(keys_, key) == 0) continue;
     if (value.size() != 1) {
@@ -58,4 +52,4 @@ void Window::serialize(const Serializer& fields) {
   serialize_map(fields.child("window"), summaries_);
 }
 
-}  // namespace spotter
+}  // namespace spotter::detail::reporters

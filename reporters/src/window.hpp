@@ -1,13 +1,11 @@
 #pragma once
 
 #include <map>
+#include <spotter/training/column.hpp>
 #include <spotter/training/reporter.hpp>
 #include <spotter/training/summary.hpp>
 
-namespace spotter {
-
-/// A key as a user gives it, in full: one without a slash is under "main".
-std::string full_key(std::string_view key);
+namespace spotter::detail::reporters {
 
 /// The means of reported numbers over each window of training, for the reporters that show one line for each.
 class Window {
@@ -43,4 +41,4 @@ class Window {
   bool has_rows_ = false;
 };
 
-}  // namespace spotter
+}  // namespace spotter::detail::reporters

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <spotter/statistics.hpp>
+#include <spotter/training/column.hpp>
 #include <spotter/training/context.hpp>
 #include <spotter/training/evaluation.hpp>
 #include <spotter/training/extension.hpp>

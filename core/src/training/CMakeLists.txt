@@ -1,4 +1,5 @@
 target_sources(spotter PRIVATE
+  column.cpp
   context.cpp
   finding.cpp
   gradients.cpp

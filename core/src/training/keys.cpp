@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <spotter/runtime/error.hpp>
+#include <spotter/training/column.hpp>
 #include <unordered_set>
 #include <vector>
 
@@ -82,7 +83,7 @@ void check_weight(std::string_view full, double weight) {
       fmt::format("Reporting {}: the weight is {}. Give a finite one that is not negative.", in_quotes(full), weight)};
 }
 
-KeyRegistry::KeyRegistry() : keys_{"main/epoch", "main/elapsed_time"} {}
+KeyRegistry::KeyRegistry() : keys_{std::string{epoch_key}, std::string{elapsed_time_key}} {}
 
 void KeyRegistry::set(Observation& observation, std::string_view owner, std::string_view key, Value value,
                       ReportOptions options) {
@@ -129,10 +130,11 @@ void KeyRegistry::check_form(Known& known, const Value& value, bool constant) co
 void KeyRegistry::admit(const std::string& key, const Value& value) {
   const Axes& axes = value.axes();
   check_key(key);
-  const bool is_array = axes.empty() && value.shape().rank() > 0;
-  if (key.starts_with("arrays/") && !is_array) refuse(key, R"(the table "arrays" is where a report keeps arrays)");
-  if (key.starts_with("findings/")) refuse(key, R"("findings" is where a report keeps findings)");
-  if (key.starts_with("spotter/")) refuse(key, R"(the table "spotter" is reserved)");
+  const ColumnInfo column{key, value.shape(), axes};
+  if (column.table() == "arrays" && !column.is_array())
+    refuse(key, R"(the table "arrays" is where a report keeps arrays)");
+  if (column.table() == "findings") refuse(key, R"("findings" is where a report keeps findings)");
+  if (column.table() == "spotter") refuse(key, R"(the table "spotter" is reserved)");
   if (keys_.contains(key)) refuse(key, "a report fills it in by itself");
 
   for (std::size_t slash = key.find('/'); slash != std::string::npos; slash = key.find('/', slash + 1)) {
@@ -143,7 +145,7 @@ void KeyRegistry::admit(const std::string& key, const Value& value) {
     refuse(key, fmt::format("it holds the key {}, so it cannot hold values", in_quotes(*below)));
   }
 
-  const std::string table = key.substr(0, key.find('/') + 1);
+  const std::string table = std::string{column.table()} + '/';
   for (auto scale = scales_.lower_bound(table); scale != scales_.end() && scale->first.starts_with(table); ++scale) {
     const std::string name = scale->first.substr(table.size());
     if (uses_name(key, name)) refuse(key, fmt::format("{} is the name of a scale in its table", in_quotes(name)));

@@ -11,37 +11,39 @@
 namespace spotter {
 namespace {
 
+namespace health = detail::health;
+
 /// What is known about one tensor under one rule.
-struct Case {
-  /// Of the verdicts in a row that found the fault.
-  double count = 0;
+struct TensorState {
+  double faults_in_a_row = 0;
+  /// The iteration of the first of those.
   double since = 0;
-  bool given = false;
+  bool reported = false;
   std::vector<double> memory{};
 };
 
-struct Docket {
+struct RuleState {
   HealthRule rule;
-  std::map<std::string, Case> cases{};
+  std::map<std::string, TensorState> tensors{};
 
   /// As two fields, since a model may have thousands of tensors.
   void serialize(const Serializer& fields) {
     std::string names;
     std::vector<double> numbers;
-    for (const auto& [name, known] : cases) {
+    for (const auto& [name, known] : tensors) {
       names.append(name) += '\0';
-      numbers.insert(numbers.end(),
-                     {known.count, known.since, known.given ? 1.0 : 0.0, static_cast<double>(known.memory.size())});
+      numbers.insert(numbers.end(), {known.faults_in_a_row, known.since, known.reported ? 1.0 : 0.0,
+                                     static_cast<double>(known.memory.size())});
       numbers.insert(numbers.end(), known.memory.begin(), known.memory.end());
     }
     fields("tensors", names);
     fields("numbers", numbers);
     if (!fields.loading()) return;
-    cases.clear();
+    tensors.clear();
     std::size_t next = 0;
     for (std::size_t start = 0, end = 0; (end = names.find('\0', start)) != std::string::npos; start = end + 1) {
-      Case& known =
-          cases[names.substr(start, end - start)] = {numbers.at(next), numbers.at(next + 1), numbers.at(next + 2) == 1};
+      TensorState& known = tensors[names.substr(start, end - start)] = {numbers.at(next), numbers.at(next + 1),
+                                                                        numbers.at(next + 2) == 1};
       const double count = numbers.at(next + 3);
       for (next += 4; static_cast<double>(known.memory.size()) < count;) known.memory.push_back(numbers.at(next++));
     }
@@ -50,37 +52,40 @@ struct Docket {
 
 }  // namespace
 
-class detail::Hearing final : public Verdicts {
+/// One rule applied to one sample: counts its verdicts, and makes a finding once a fault has lasted.
+class detail::health::RuleEvaluation final : public Verdicts {
  public:
-  Hearing(const Diagnosis& diagnosis, Docket& docket, std::int64_t iteration, std::vector<Finding>& findings)
-      : diagnosis_{diagnosis}, docket_{docket}, iteration_{iteration}, findings_{findings} {}
+  RuleEvaluation(const Diagnosis& diagnosis, RuleState& state, std::int64_t iteration, std::vector<Finding>& findings)
+      : diagnosis_{diagnosis}, state_{state}, iteration_{iteration}, findings_{findings} {}
 
   void judge(const std::string& tensor, bool faulty, const std::function<std::string()>& evidence) override {
     constexpr double fewest_verdicts = 3;
     if (!faulty) {
-      if (const auto known = docket_.cases.find(tensor); known != docket_.cases.end()) known->second.count = 0;
+      if (const auto known = state_.tensors.find(tensor); known != state_.tensors.end())
+        known->second.faults_in_a_row = 0;
       return;
     }
-    Case& known = docket_.cases[tensor];
-    if (known.count++ == 0) known.since = static_cast<double>(iteration_);
-    const HealthRule& rule = docket_.rule;
+    TensorState& known = state_.tensors[tensor];
+    if (known.faults_in_a_row++ == 0) known.since = static_cast<double>(iteration_);
+    const HealthRule& rule = state_.rule;
     const auto since = static_cast<std::int64_t>(known.since);
-    if (known.given || iteration_ - since < rule.patience || (rule.patience > 0 && known.count < fewest_verdicts))
+    if (known.reported || iteration_ - since < rule.patience ||
+        (rule.patience > 0 && known.faults_in_a_row < fewest_verdicts))
       return;
-    known.given = true;
+    known.reported = true;
     Finding finding{rule.name, tensor, since, evidence(), rule.advice, iteration_};
     if (!diagnosis_.ignores(finding)) findings_.push_back(std::move(finding));
   }
 
   std::span<double> memory(const std::string& tensor, std::size_t count) override {
-    std::vector<double>& numbers = docket_.cases[tensor].memory;
+    std::vector<double>& numbers = state_.tensors[tensor].memory;
     numbers.resize(count, TensorHealth::unknown);
     return numbers;
   }
 
  private:
   const Diagnosis& diagnosis_;
-  Docket& docket_;
+  RuleState& state_;
   std::int64_t iteration_;
   std::vector<Finding>& findings_;
 };
@@ -88,15 +93,15 @@ class detail::Hearing final : public Verdicts {
 struct Diagnosis::Impl {
   DiagnosisOptions options;
   /// The first is "non-finite".
-  std::vector<Docket> dockets{};
+  std::vector<RuleState> rules{};
 };
 
 Diagnosis::Diagnosis(DiagnosisOptions options) : impl_{new Impl{std::move(options)}} {
   const HealthThresholds& limits = impl_->options.thresholds;
-  std::vector<Docket>& dockets = impl_->dockets;
-  for (const auto& rules :
+  std::vector<RuleState>& rules = impl_->rules;
+  for (const auto& family :
        {{health::non_finite_rule(impl_->options)}, health::tensor_rules(limits), health::loss_rules(limits)}) {
-    for (const HealthRule& rule : rules) dockets.push_back({rule});
+    for (const HealthRule& rule : family) rules.push_back({rule});
   }
   std::set<std::string> names;
   for (const HealthRule& rule : impl_->options.rules) {
@@ -104,8 +109,8 @@ Diagnosis::Diagnosis(DiagnosisOptions options) : impl_{new Impl{std::move(option
       throw ArgumentError{
           fmt::format("The health rule {} needs a function, and a name of its own.", in_quotes(rule.name))};
     }
-    const auto same = std::ranges::find_if(dockets, [&](const Docket& known) { return known.rule.name == rule.name; });
-    (same != dockets.end() ? *same : dockets.emplace_back()).rule = rule;
+    const auto same = std::ranges::find_if(rules, [&](const RuleState& known) { return known.rule.name == rule.name; });
+    (same != rules.end() ? *same : rules.emplace_back()).rule = rule;
   }
 }
 Diagnosis::Diagnosis(Diagnosis&&) noexcept = default;
@@ -113,12 +118,12 @@ Diagnosis::~Diagnosis() = default;
 
 std::vector<Finding> Diagnosis::examine(std::int64_t iteration, std::span<const Observation::Entry> values) {
   const HealthSample sample = health::sample_of(iteration, values);
-  // Beside a NaN, statistics are of whatever values are left, and say nothing more.
-  const std::size_t rules = health::is_broken(sample, impl_->options) ? 1 : impl_->dockets.size();
+  // Beside a NaN, the other statistics cover only the values that are left, so only "non-finite" is applied.
+  const std::size_t count = health::is_broken(sample, impl_->options) ? 1 : impl_->rules.size();
   std::vector<Finding> findings;
-  for (Docket& docket : std::span{impl_->dockets}.first(rules)) {
-    detail::Hearing hearing{*this, docket, iteration, findings};
-    docket.rule.apply(sample, hearing);
+  for (RuleState& state : std::span{impl_->rules}.first(count)) {
+    health::RuleEvaluation evaluation{*this, state, iteration, findings};
+    state.rule.apply(sample, evaluation);
   }
   return findings;
 }
@@ -128,11 +133,11 @@ bool Diagnosis::ignores(const Finding& finding) const {
   return matches_any(patterns, finding.rule) || matches_any(patterns, finding.rule + ':' + finding.tensor);
 }
 
-void Diagnosis::forget_non_finite() { impl_->dockets.front().cases.clear(); }
+void Diagnosis::forget_non_finite() { impl_->rules.front().tensors.clear(); }
 
 void Diagnosis::serialize(const Serializer& fields) {
-  for (Docket& docket : impl_->dockets) {
-    if (fields.saving() || fields.contains(docket.rule.name)) docket.serialize(fields.child(docket.rule.name));
+  for (RuleState& state : impl_->rules) {
+    if (fields.saving() || fields.contains(state.rule.name)) state.serialize(fields.child(state.rule.name));
   }
 }
 

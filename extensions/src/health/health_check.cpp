@@ -11,6 +11,7 @@
 namespace spotter {
 namespace {
 
+/// On a GPU, a check that may stop the run looks this many samples late, so that it does not wait for the device.
 constexpr std::size_t lag_to_stop = 32;
 /// More than the reporters' queue holds, so that this is never what training waits for.
 constexpr std::size_t most_waiting = 1280;

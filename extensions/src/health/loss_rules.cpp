@@ -4,7 +4,7 @@
 
 #include "health/rules.hpp"
 
-namespace spotter::health {
+namespace spotter::detail::health {
 namespace {
 
 std::optional<double> finite_number(const HealthSample& sample, const std::string& key) {
@@ -12,7 +12,7 @@ std::optional<double> finite_number(const HealthSample& sample, const std::strin
   return found != sample.numbers.end() && std::isfinite(found->second) ? std::optional{found->second} : std::nullopt;
 }
 
-/// The course of the training loss, in a rule's memory.
+/// Running means of the training loss, kept in a rule's memory.
 struct Trend {
   Trend(const HealthSample& sample, Verdicts& verdicts, const std::string& key, double window)
       : kept{verdicts.memory(key, 6)}, now{finite_number(sample, key)} {
@@ -96,4 +96,4 @@ std::vector<HealthRule> loss_rules(const HealthThresholds& limits) {
   };
 }
 
-}  // namespace spotter::health
+}  // namespace spotter::detail::health

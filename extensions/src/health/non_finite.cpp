@@ -6,7 +6,7 @@
 #include "health/rules.hpp"
 #include "support/patterns.hpp"
 
-namespace spotter::health {
+namespace spotter::detail::health {
 namespace {
 
 struct Origin {
@@ -14,20 +14,20 @@ struct Origin {
   std::string evidence;
 };
 
-/// Keeps the first thing that it is shown which is not finite.
+/// Finds the first NaN or infinity, in the order of the calls to check().
 class Search {
  public:
   explicit Search(const std::vector<std::string>& ignore) : ignore_{&ignore} {}
 
-  void look_at(const TensorHealth& tensor, std::string_view what) {
-    if (first_ || !(tensor.nans > 0 || tensor.posinfs > 0 || tensor.neginfs > 0) || is_excused(tensor.name)) return;
+  void check(const TensorHealth& tensor, std::string_view what) {
+    if (first_ || !(tensor.nans > 0 || tensor.posinfs > 0 || tensor.neginfs > 0) || is_ignored(tensor.name)) return;
     first_ = {tensor.name,
               fmt::format("Its {} has {} NaN and {} infinite values, and nothing that was watched had any before it.",
                           what, tensor.nans, tensor.posinfs + tensor.neginfs)};
   }
 
-  void look_at(const std::string& key, double number) {
-    if (first_ || std::isfinite(number) || is_excused(key)) return;
+  void check(const std::string& key, double number) {
+    if (first_ || std::isfinite(number) || is_ignored(key)) return;
     first_ = {key, fmt::format("It is {}, and nothing that was watched had a NaN or an infinity before it.",
                                std::isnan(number) ? "NaN" : "infinite")};
   }
@@ -36,7 +36,7 @@ class Search {
 
  private:
   /// With the whole rule ignored, a NaN still marks its step as broken.
-  [[nodiscard]] bool is_excused(const std::string& name) const {
+  [[nodiscard]] bool is_ignored(const std::string& name) const {
     return matches_any(*ignore_, "non-finite:" + name) && !matches_any(*ignore_, "non-finite");
   }
 
@@ -52,16 +52,16 @@ bool belongs_to(const std::string& parameter, const std::string& layer) {
 std::optional<Origin> origin_in(const HealthSample& sample, const DiagnosisOptions& options) {
   const std::string& loss = options.thresholds.loss;
   Search search{options.ignore};
-  for (const TensorHealth& output : sample.output) search.look_at(output, "output");
-  if (const auto found = sample.numbers.find(loss); found != sample.numbers.end()) search.look_at(loss, found->second);
+  for (const TensorHealth& output : sample.output) search.check(output, "output");
+  if (const auto found = sample.numbers.find(loss); found != sample.numbers.end()) search.check(loss, found->second);
   for (auto layer = sample.output_grad.rbegin(); layer != sample.output_grad.rend(); ++layer) {
-    search.look_at(*layer, "output's gradient");
+    search.check(*layer, "output's gradient");
     for (const TensorHealth& grad : sample.grad) {
-      if (belongs_to(grad.name, layer->name)) search.look_at(grad, "gradient");
+      if (belongs_to(grad.name, layer->name)) search.check(grad, "gradient");
     }
   }
-  for (const TensorHealth& grad : std::views::reverse(sample.grad)) search.look_at(grad, "gradient");
-  for (const TensorHealth& data : sample.data) search.look_at(data, "data");
+  for (const TensorHealth& grad : std::views::reverse(sample.grad)) search.check(grad, "gradient");
+  for (const TensorHealth& data : sample.data) search.check(data, "data");
   return search.first();
 }
 
@@ -77,7 +77,7 @@ HealthRule non_finite_rule(const DiagnosisOptions& options) {
       "If that is an input, clean the data. Otherwise lower the learning rate, clip the gradients, or look there for a "
       "logarithm, a root or a division.",
       [options](const HealthSample& sample, Verdicts& verdicts) {
-        // One NaN soon reaches everything, so only the first is news.
+        // One NaN soon reaches everything, so only the first is reported.
         double& seen = verdicts.memory("", 1)[0];
         if (seen == 1) return;
         if (const std::optional<Origin> origin = origin_in(sample, options)) {
@@ -92,4 +92,4 @@ HealthRule non_finite_rule(const DiagnosisOptions& options) {
       }};
 }
 
-}  // namespace spotter::health
+}  // namespace spotter::detail::health

@@ -6,6 +6,7 @@
 #include <array>
 #include <cmath>
 #include <set>
+#include <spotter/training/column.hpp>
 
 namespace spotter {
 namespace {
@@ -13,15 +14,16 @@ namespace {
 using Table = std::vector<TensorHealth>;
 
 struct Group {
-  std::string_view axis, name;
+  Labels labels;
+  TensorGroup group;
   Table HealthSample::*table;
 };
 
-constexpr std::array<Group, 5> groups{{{"parameter", "data", &HealthSample::data},
-                                       {"parameter", "grad", &HealthSample::grad},
-                                       {"parameter", "update", &HealthSample::update},
-                                       {"layer", "output", &HealthSample::output},
-                                       {"layer", "grad", &HealthSample::output_grad}}};
+constexpr std::array<Group, 5> groups{{{Labels::parameters, TensorGroup::data, &HealthSample::data},
+                                       {Labels::parameters, TensorGroup::grad, &HealthSample::grad},
+                                       {Labels::parameters, TensorGroup::update, &HealthSample::update},
+                                       {Labels::layers, TensorGroup::output, &HealthSample::output},
+                                       {Labels::layers, TensorGroup::grad, &HealthSample::output_grad}}};
 
 constexpr std::array<std::pair<std::string_view, double TensorHealth::*>, 9> fields{
     {{"mean", &TensorHealth::mean},
@@ -39,22 +41,16 @@ struct Place {
   double TensorHealth::*field;
 };
 
-std::optional<Place> place_of(std::string_view key, const Axis& axis) {
-  const auto take_last = [&] {
-    const std::string_view part = key.substr(key.rfind('/') + 1);
-    key.remove_suffix(std::min(key.size(), part.size() + 1));
-    return part;
-  };
-  const auto field = std::ranges::find(fields, take_last(), &decltype(fields)::value_type::first);
-  const std::string_view name = take_last();
-  const auto group =
-      std::ranges::find_if(groups, [&](const Group& one) { return one.name == name && one.axis == axis.name; });
+std::optional<Place> place_of(const ColumnInfo& column) {
+  const auto field = std::ranges::find(fields, column.name(), &decltype(fields)::value_type::first);
+  const auto group = std::ranges::find_if(
+      groups, [&](const Group& one) { return one.labels == column.labels() && one.group == column.group(); });
   if (field == fields.end() || group == groups.end()) return std::nullopt;
   return Place{group->table, field->second};
 }
 
-bool lists_frozen(std::string_view key, const Axis& axis) {
-  return axis.name == "parameter" && key.ends_with("/frozen");
+bool lists_frozen(const ColumnInfo& column) {
+  return column.labels() == Labels::parameters && column.name() == "frozen";
 }
 
 void fill(Table& table, double TensorHealth::*field, const std::vector<std::string>& names,
@@ -74,11 +70,11 @@ void fill(Table& table, double TensorHealth::*field, const std::vector<std::stri
 }  // namespace
 
 bool Diagnosis::reads(std::string_view key, const Shape& shape, const Axes& axes) {
-  if (axes.empty()) return shape.elements() == 1;
-  return axes.size() == 1 && !axes[0]->labels.empty() && (place_of(key, *axes[0]) || lists_frozen(key, *axes[0]));
+  const ColumnInfo column{key, shape, axes};
+  return column.is_number() || (column.is_per_label() && (place_of(column) || lists_frozen(column)));
 }
 
-HealthSample health::sample_of(std::int64_t iteration, std::span<const Observation::Entry> values) {
+HealthSample detail::health::sample_of(std::int64_t iteration, std::span<const Observation::Entry> values) {
   HealthSample sample{iteration};
   std::set<std::string_view> frozen;
   for (const auto& [key, value, options] : values) {
@@ -89,7 +85,7 @@ HealthSample health::sample_of(std::int64_t iteration, std::span<const Observati
     }
     const Axis& axis = *value.axes()[0];
     const std::vector<double> cells = value.to_host();
-    if (const std::optional<Place> place = place_of(key, axis)) {
+    if (const std::optional<Place> place = place_of({key, value.shape(), value.axes()})) {
       fill(sample.*place->table, place->field, axis.labels, cells);
       continue;
     }
@@ -101,7 +97,7 @@ HealthSample health::sample_of(std::int64_t iteration, std::span<const Observati
     Table& table = sample.*group.table;
     // A report has a row of absent cells for a tensor that a step did not have.
     std::erase_if(table, [&](const TensorHealth& tensor) {
-      return (group.axis == "parameter" && frozen.contains(tensor.name)) ||
+      return (group.labels == Labels::parameters && frozen.contains(tensor.name)) ||
              std::ranges::all_of(fields, [&](const auto& field) { return std::isnan(tensor.*field.second); });
     });
     for (TensorHealth& tensor : table) tensor.rms = std::hypot(tensor.mean, tensor.std);

@@ -2,9 +2,9 @@
 
 #include <spotter/extensions/diagnosis.hpp>
 
-namespace spotter::health {
+namespace spotter::detail::health {
 
 /// From values that Diagnosis::reads(). Blocks.
 HealthSample sample_of(std::int64_t iteration, std::span<const Observation::Entry> values);
 
-}  // namespace spotter::health
+}  // namespace spotter::detail::health

@@ -6,7 +6,7 @@
 
 #include "health/rules.hpp"
 
-namespace spotter::health {
+namespace spotter::detail::health {
 namespace {
 
 using Table = std::vector<TensorHealth>;
@@ -138,4 +138,4 @@ std::vector<HealthRule> tensor_rules(const HealthThresholds& limits) {
   };
 }
 
-}  // namespace spotter::health
+}  // namespace spotter::detail::health

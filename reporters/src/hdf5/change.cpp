@@ -2,7 +2,7 @@
 
 #include "format.hpp"
 
-namespace spotter::report {
+namespace spotter::detail::reporters {
 namespace {
 
 hdf5::Handle create(const hdf5::Handle& file, const Change& change, const NewDataset& form) {
@@ -13,15 +13,13 @@ hdf5::Handle create(const hdf5::Handle& file, const Change& change, const NewDat
   }
   hdf5::Handle dataset = form.dtype ? hdf5::create_dataset(file, change.path, *form.dtype, change.extents, options)
                                     : hdf5::create_text_dataset(file, change.path, change.extents, options);
-  const std::size_t leaf = change.path.rfind('/') + 1;
-  if (form.role == NewDataset::Role::scale) hdf5::make_scale(dataset, change.path.substr(leaf));
+  if (form.role == NewDataset::Role::scale) hdf5::make_scale(dataset, report_format::leaf_of(change.path));
 
   for (unsigned dimension = 0; dimension < form.scales.size(); ++dimension) {
     const std::string& path = form.scales[dimension];
     hdf5::Handle scale = hdf5::open(file, path);
     hdf5::attach_scale(dataset, dimension, scale);
-    // xarray finds coordinates only in the group that it opens.
-    const std::string beside = change.path.substr(0, leaf) + path.substr(path.rfind('/') + 1);
+    const std::string beside = report_format::scale_link(change.path, report_format::leaf_of(path));
     if (hdf5::kind_of(file, beside) == hdf5::Kind::missing) hdf5::link(scale, file, beside);
     scale.close();
   }
@@ -51,4 +49,4 @@ void Batch::apply_to(const hdf5::Handle& file) const {
   for (const Change& change : changes) apply(file, change);
 }
 
-}  // namespace spotter::report
+}  // namespace spotter::detail::reporters

@@ -10,7 +10,7 @@
 
 #include "support/hdf5.hpp"
 
-namespace spotter::report {
+namespace spotter::detail::reporters {
 
 struct NewDataset {
   enum class Role : std::uint8_t { scale, column, array };
@@ -41,4 +41,4 @@ struct Batch {
   void apply_to(const hdf5::Handle& file) const;
 };
 
-}  // namespace spotter::report
+}  // namespace spotter::detail::reporters

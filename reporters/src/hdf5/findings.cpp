@@ -5,7 +5,7 @@
 #include <spotter/runtime/error.hpp>
 #include <utility>
 
-namespace spotter::report {
+namespace spotter::detail::reporters {
 namespace {
 
 constexpr const char* scale = "findings/finding";
@@ -73,4 +73,4 @@ void Findings::drain_into(Batch& batch) {
   exists_ = true;
 }
 
-}  // namespace spotter::report
+}  // namespace spotter::detail::reporters

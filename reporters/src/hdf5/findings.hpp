@@ -6,7 +6,7 @@
 
 #include "hdf5/change.hpp"
 
-namespace spotter::report {
+namespace spotter::detail::reporters {
 
 /// Throws FileError if the group contradicts itself.
 std::vector<Finding> read_findings(const hdf5::Handle& file);
@@ -28,4 +28,4 @@ class Findings {
   bool changed_ = false;
 };
 
-}  // namespace spotter::report
+}  // namespace spotter::detail::reporters

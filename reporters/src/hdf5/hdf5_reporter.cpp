@@ -13,6 +13,9 @@
 #include "support/text.hpp"
 
 namespace spotter {
+
+using namespace detail::reporters;
+
 namespace {
 
 using Clock = std::chrono::steady_clock;
@@ -42,12 +45,12 @@ struct Hdf5Reporter::Impl {
     if (!holds_earlier_output(path, run, options.overwrite)) return false;
     const bool continues = run.resuming && run.start.iteration > 0;
     if (continues) {
-      const reader::PublishedReport earlier = reader::open_published(path);
+      const PublishedReport earlier = open_published(path);
       try {
         const bool cuts_rows = tables.continue_from(earlier.file, run.start.iteration);
         if (!findings.continue_from(earlier.file, run.start.iteration) && !cuts_rows) return true;
       } catch (const Error& error) {
-        throw reader::damaged(path, error.what());
+        throw damaged(path, error.what());
       }
     }
     keep_previous(path);
@@ -98,11 +101,11 @@ struct Hdf5Reporter::Impl {
   std::filesystem::path path;
   Hdf5Options options;
   std::optional<WriterLock> lock{};
-  std::optional<report::TwoCopies> copies{};
-  report::Tables tables{};
-  report::Findings findings{};
+  std::optional<TwoCopies> copies{};
+  Tables tables{};
+  Findings findings{};
   /// What the report does not hold yet. It is not empty between commits unless one failed.
-  report::Batch batch{};
+  Batch batch{};
   Clock::time_point last_commit{};
   Seconds pause{};
 };

@@ -7,7 +7,7 @@
 #include <spotter/runtime/value.hpp>
 #include <variant>
 
-namespace spotter::report {
+namespace spotter::detail::reporters {
 
 /// The labels or coordinates that one axis of a table has had, in the order of their first appearance.
 class Scale {
@@ -54,4 +54,4 @@ class Scale {
   std::deque<std::pair<std::shared_ptr<const Axis>, std::vector<std::size_t>>> recent_;
 };
 
-}  // namespace spotter::report
+}  // namespace spotter::detail::reporters

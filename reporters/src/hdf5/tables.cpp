@@ -1,6 +1,5 @@
 #include "hdf5/tables.hpp"
 
-#include <array>
 #include <cmath>
 #include <numeric>
 #include <spotter/runtime/error.hpp>
@@ -10,7 +9,7 @@
 #include "reader/catalogue.hpp"
 #include "support/text.hpp"
 
-namespace spotter::report {
+namespace spotter::detail::reporters {
 namespace {
 
 using hdf5::Extents;
@@ -18,8 +17,6 @@ using Role = NewDataset::Role;
 
 constexpr hsize_t numbers_in_chunk = 1024;
 constexpr hsize_t labels_in_chunk = 64;
-
-bool is_array(const std::string& path) { return path.starts_with(report_format::arrays); }
 
 hsize_t product(const Extents& extents) {
   return std::reduce(extents.begin(), extents.end(), hsize_t{1}, std::multiplies{});
@@ -71,11 +68,6 @@ void scatter(const double*& values, std::span<const std::vector<std::size_t>* co
   }
 }
 
-/// A scale is in its column's table, and is linked into the column's group.
-std::array<std::string, 2> places_of_scale(const std::string& column, const std::string& axis) {
-  return {column.substr(0, column.find('/') + 1) + axis, column.substr(0, column.rfind('/') + 1) + axis};
-}
-
 [[noreturn]] void refuse(const std::string& key, std::string_view fault) {
   throw ArgumentError{fmt::format("Reporting {}: {}. Choose another key.", in_quotes(key), fault)};
 }
@@ -102,7 +94,7 @@ std::shared_ptr<const Axis> counting_axis(std::size_t dimension, std::int64_t ex
 }  // namespace
 
 bool Tables::continue_from(const hdf5::Handle& file, std::int64_t iteration) {
-  const reader::Catalogue catalogue = reader::read_catalogue(file);
+  const Catalogue catalogue = read_catalogue(file);
   bool cuts = false;
   for (const ReportColumn& found : catalogue.columns) {
     earlier_.emplace(found.key, Held::column);
@@ -117,7 +109,8 @@ bool Tables::continue_from(const hdf5::Handle& file, std::int64_t iteration) {
     if (column.constant) column.cells = hdf5::read<double>(hdf5::open(file, column.path), {});
     for (const std::string& name : column.axes) {
       table.scales.at(name).stored = table.scales.at(name).scale.size();
-      for (const std::string& place : places_of_scale(column.path, name)) earlier_.emplace(place, Held::scale);
+      for (const std::string& place : {table.path + '/' + name, report_format::scale_link(column.path, name)})
+        earlier_.emplace(place, Held::scale);
     }
   }
   // The cut is a change of its own, so that the rows that grow back start out absent.
@@ -125,7 +118,7 @@ bool Tables::continue_from(const hdf5::Handle& file, std::int64_t iteration) {
   return cuts;
 }
 
-void Tables::expect_free(const std::string& key, const Axes& axes) const {
+void Tables::expect_free(const std::string& key, const Value& value) const {
   const auto expect_place = [&](const std::string& path, Held wanted) {
     auto other = earlier_.lower_bound(path + '/');
     if (other == earlier_.end() || !other->first.starts_with(path + '/')) other = earlier_.find(path);
@@ -137,21 +130,21 @@ void Tables::expect_free(const std::string& key, const Axes& axes) const {
     if (other != earlier_.end()) refuse(key, fmt::format("the report has {} in its way", in_quotes(other->first)));
   };
   expect_place(key, Held::column);
-  for (const auto& axis : axes) {
-    for (const std::string& place : places_of_scale(key, axis->name)) expect_place(place, Held::scale);
+  const ColumnInfo column{key, value.shape(), value.axes()};
+  for (const auto& axis : value.axes()) {
+    expect_place(fmt::format("{}/{}", column.table(), axis->name), Held::scale);
+    expect_place(column.sibling(axis->name), Held::scale);
   }
 }
 
 Tables::Column& Tables::make_column(const std::string& key, const Shape& shape, const Axes& named, DType dtype,
                                     bool constant) {
-  const bool array = named.empty() && shape.rank() > 0;
-  const std::string table_path = array ? std::string{report_format::arrays} + key : key.substr(0, key.find('/'));
+  const ColumnInfo info{key, shape, named};
+  const bool array = info.is_array();
+  const std::string table_path = report_format::table_path(key, info);
   Table& table = tables_.try_emplace(table_path, Table{table_path}).first->second;
-  Column column{&table,
-                array ? table_path + std::string{report_format::array_leaf} : key,
-                stored_type(dtype, array, !named.empty()),
-                constant && !array,
-                {}};
+  Column column{&table, report_format::dataset_path(key, info), stored_type(dtype, array, !named.empty()), array,
+                constant && !array};
   for (std::size_t dimension = 0; dimension < shape.rank(); ++dimension) {
     const std::shared_ptr<const Axis> axis = array ? counting_axis(dimension, shape[dimension]) : named[dimension];
     const bool has_labels = !array && axis->coordinates.empty();
@@ -173,8 +166,8 @@ hsize_t Tables::row_for(Table& table, std::int64_t iteration) {
 }
 
 void Tables::add(const Row& row) {
-  static const std::string epoch = "main/epoch";
-  static const std::string elapsed_time = "main/elapsed_time";
+  static const std::string epoch{epoch_key};
+  static const std::string elapsed_time{elapsed_time_key};
   const Progress& progress = row.progress;
   std::exception_ptr first_error;
   bool is_step = false;
@@ -195,14 +188,14 @@ void Tables::add(const std::string& key, const Value& value, bool constant, std:
   const std::vector<double> values = value.to_host();
   const Axes& axes = value.axes();
   const auto known = columns_.find(key);
-  if (known == columns_.end()) expect_free(key, axes);
+  if (known == columns_.end()) expect_free(key, value);
   Column& column =
       known != columns_.end() ? known->second : make_column(key, value.shape(), axes, value.dtype(), constant);
   Table& table = *column.table;
 
   Extents shape(value.shape().begin(), value.shape().end());
   std::vector<const std::vector<std::size_t>*> places;
-  bool fits = is_array(column.path)
+  bool fits = column.is_array
                   ? axes.empty() && shape == column.shape
                   : shape.size() == column.axes.size() && axes.size() == shape.size() && constant == column.constant;
   for (std::size_t dimension = 0; fits && dimension < axes.size(); ++dimension) {
@@ -213,7 +206,7 @@ void Tables::add(const std::string& key, const Value& value, bool constant, std:
     shape[dimension] = scale.size();
   }
   if (!fits) refuse(key, "the report holds values of another shape under this key");
-  expect_exact(key, value, values, column.dtype, is_array(column.path));
+  expect_exact(key, value, values, column.dtype, column.is_array);
   if (shape != column.shape) widen(column, shape);
 
   const hsize_t width = product(shape);
@@ -295,7 +288,7 @@ void Tables::drain(Column& column) {
 
   Change change{column.path, std::nullopt, column.constant ? row : prepend(table.rows, row)};
   if (!column.stored) {
-    NewDataset& form = change.create.emplace(column_form(column.dtype, row, is_array(column.path)));
+    NewDataset& form = change.create.emplace(column_form(column.dtype, row, column.is_array));
     if (column.constant) {
       form.chunk.erase(form.chunk.begin());
     } else {
@@ -308,7 +301,7 @@ void Tables::drain(Column& column) {
     if (!column.constant)
       change.region = {prepend(column.first_row, change.region.start),
                        prepend(column.cells.size() / product(column.shape), column.shape)};
-    if (column.dtype == DType::int64 && !is_array(column.path)) {
+    if (column.dtype == DType::int64 && !column.is_array) {
       auto& counts = change.cells.emplace<std::vector<std::int64_t>>(column.cells.size());
       std::ranges::transform(column.cells, counts.begin(), [](double cell) {
         return std::abs(cell) < 0x1p63 ? static_cast<std::int64_t>(cell) : report_format::absent_count;
@@ -324,4 +317,4 @@ void Tables::drain(Column& column) {
   if (!column.constant) column.cells.clear();
 }
 
-}  // namespace spotter::report
+}  // namespace spotter::detail::reporters

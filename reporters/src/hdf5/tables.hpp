@@ -7,7 +7,7 @@
 #include "hdf5/change.hpp"
 #include "hdf5/scale.hpp"
 
-namespace spotter::report {
+namespace spotter::detail::reporters {
 
 /// The layout of a report and the rows that it does not hold yet. It turns rows into changes, and touches no file.
 class Tables {
@@ -33,9 +33,9 @@ class Tables {
     Table* table;
     std::string path;
     DType dtype;
-    bool constant;
+    bool is_array, constant;
     /// Of its table's scales, by name.
-    std::vector<std::string> axes;
+    std::vector<std::string> axes{};
     /// Of one row, when it was last drained. Absent until the dataset exists.
     std::optional<hdf5::Extents> stored{};
     hsize_t stored_rows = 0;
@@ -62,7 +62,7 @@ class Tables {
   };
 
   void add(const std::string& key, const Value& value, bool constant, std::int64_t iteration);
-  void expect_free(const std::string& key, const Axes& axes) const;
+  void expect_free(const std::string& key, const Value& value) const;
   Column& make_column(const std::string& key, const Shape& shape, const Axes& named, DType dtype, bool constant);
   static hsize_t row_for(Table& table, std::int64_t iteration);
   static void widen(Column& column, const hdf5::Extents& shape);
@@ -77,4 +77,4 @@ class Tables {
   std::size_t waiting_bytes_ = 0;
 };
 
-}  // namespace spotter::report
+}  // namespace spotter::detail::reporters

@@ -12,7 +12,7 @@
 
 #include "output.hpp"
 
-namespace spotter::report {
+namespace spotter::detail::reporters {
 namespace {
 
 /// Whether anybody else has the file open, or might without our being able to tell.
@@ -76,4 +76,4 @@ void TwoCopies::publish(Batch& batch) {
   sync_folder_of(path_);
 }
 
-}  // namespace spotter::report
+}  // namespace spotter::detail::reporters

@@ -7,7 +7,7 @@
 
 #include "hdf5/change.hpp"
 
-namespace spotter::report {
+namespace spotter::detail::reporters {
 
 /// Changes a report without ever writing to it. A commit brings a spare copy up to date and renames it into place, and
 /// the file that it replaces becomes the next spare. Whenever the process dies, the report is one whole commit.
@@ -38,4 +38,4 @@ class TwoCopies {
   struct stat published_ {};
 };
 
-}  // namespace spotter::report
+}  // namespace spotter::detail::reporters

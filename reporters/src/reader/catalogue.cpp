@@ -10,12 +10,10 @@
 #include "format.hpp"
 #include "support/text.hpp"
 
-namespace spotter::reader {
+namespace spotter::detail::reporters {
 namespace {
 
-using report_format::array_leaf, report_format::arrays, report_format::row_axis;
-
-std::string_view leaf_of(std::string_view path) { return path.substr(path.rfind('/') + 1); }
+using report_format::arrays, report_format::leaf_of, report_format::row_axis;
 
 std::optional<hdf5::Handle> attached_scale(const hdf5::Handle& dataset, unsigned dimension) {
   const hdf5::Lock lock;
@@ -64,9 +62,7 @@ class Scanner {
   }
 
   void add_column(const std::string& path) {
-    const bool array =
-        path.starts_with(arrays) && path.ends_with(array_leaf) && path.size() > arrays.size() + array_leaf.size();
-    const std::string table = path.substr(0, array ? path.rfind('/') : path.find('/'));
+    const auto [array, table, key] = report_format::Location{path};
     if (table == path || leaf_of(path) == row_axis) return;
     const hdf5::Handle dataset = hdf5::open(file_, path);
     if (!hdf5::is_dataset(dataset) || hdf5::is_scale(dataset)) return;
@@ -100,7 +96,6 @@ class Scanner {
       if (axes[at]->labels.size() + axes[at]->coordinates.size() == extents[at]) continue;
       throw FileError{fmt::format("{} does not fit its axis {}.", in_quotes(path), in_quotes(axes[at]->name))};
     }
-    const std::string key = array ? table.substr(arrays.size()) : path;
     if (!found_.paths.emplace(key, path).second) return;
     if (!ours) found_.foreign.insert(key);
     const std::vector<std::int64_t> shape(extents.begin(), extents.end());
@@ -114,7 +109,7 @@ class Scanner {
     const std::string path = path_of(*scale);
     std::shared_ptr<const Axis>& known = axes_[path];
     if (known) return known;
-    Axis axis{.name = std::string{leaf_of(path)}};
+    Axis axis{.name = leaf_of(path)};
     if (hdf5::holds_text(*scale)) {
       axis.labels = hdf5::read_text(*scale);
     } else if (axis.name != row_axis) {
@@ -132,4 +127,4 @@ class Scanner {
 
 Catalogue read_catalogue(const hdf5::Handle& file) { return Scanner{file}.scan(); }
 
-}  // namespace spotter::reader
+}  // namespace spotter::detail::reporters

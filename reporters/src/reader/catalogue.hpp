@@ -7,7 +7,7 @@
 
 #include "support/hdf5.hpp"
 
-namespace spotter::reader {
+namespace spotter::detail::reporters {
 
 /// What a report holds, and where.
 struct Catalogue {
@@ -24,4 +24,4 @@ struct Catalogue {
 /// Throws FileError for a table that contradicts itself.
 Catalogue read_catalogue(const hdf5::Handle& file);
 
-}  // namespace spotter::reader
+}  // namespace spotter::detail::reporters

@@ -14,7 +14,7 @@
 #include "format.hpp"
 #include "support/text.hpp"
 
-namespace spotter::reader {
+namespace spotter::detail::reporters {
 namespace {
 
 /// A commit may come between any two steps of opening. Together, the attempts last about a second.
@@ -85,4 +85,4 @@ PublishedReport open_published(const std::filesystem::path& path) {
   refuse(path, "is open for writing in another program. Close it there.");
 }
 
-}  // namespace spotter::reader
+}  // namespace spotter::detail::reporters

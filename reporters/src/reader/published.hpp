@@ -7,7 +7,7 @@
 #include "support/files.hpp"
 #include "support/hdf5.hpp"
 
-namespace spotter::reader {
+namespace spotter::detail::reporters {
 
 /// One commit of a report, which its writer leaves alone for as long as this lives.
 struct PublishedReport {
@@ -21,4 +21,4 @@ PublishedReport open_published(const std::filesystem::path& path);
 /// The error for a report that cannot be read to the end; `cause` is a whole sentence.
 FileError damaged(const std::filesystem::path& path, std::string_view cause);
 
-}  // namespace spotter::reader
+}  // namespace spotter::detail::reporters

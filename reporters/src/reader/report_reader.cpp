@@ -9,26 +9,28 @@
 
 namespace spotter {
 
+using namespace detail::reporters;
+
 struct ReportReader::Impl {
   std::filesystem::path path;
-  reader::PublishedReport report;
+  PublishedReport report;
   Attributes attributes{};
-  reader::Catalogue catalogue{};
+  Catalogue catalogue{};
   std::vector<Finding> findings{};
 };
 
 ReportReader::ReportReader(const std::filesystem::path& path)
-    : impl_{std::make_unique<Impl>(Impl{path, reader::open_published(path)})} {
+    : impl_{std::make_unique<Impl>(Impl{path, open_published(path)})} {
   const hdf5::Handle& file = impl_->report.file;
   try {
     for (const std::string& name : hdf5::attribute_names(file)) {
       if (auto value = hdf5::read_attribute(file, name)) impl_->attributes.emplace(name, std::move(*value));
     }
-    impl_->catalogue = reader::read_catalogue(file);
-    impl_->findings = report::read_findings(file);
+    impl_->catalogue = read_catalogue(file);
+    impl_->findings = read_findings(file);
     std::erase_if(impl_->catalogue.columns, [](const ReportColumn& column) { return column.iterations.empty(); });
   } catch (const Error& error) {
-    throw reader::damaged(path, error.what());
+    throw damaged(path, error.what());
   }
 }
 
@@ -74,7 +76,7 @@ std::vector<double> ReportReader::read(std::string_view key, std::size_t begin, 
   try {
     elements = hdf5::read<double>(hdf5::open(impl_->report.file, path), region);
   } catch (const FileError& error) {
-    throw reader::damaged(impl_->path, error.what());
+    throw damaged(impl_->path, error.what());
   }
   // Only tables have cells that were not reported; in an array, -1 is a value.
   if (column->dtype == DType::int64 && path == key) {

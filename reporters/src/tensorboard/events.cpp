@@ -12,7 +12,7 @@
 #include "support/files.hpp"
 #include "tensorboard/wire.hpp"
 
-namespace spotter::tensorboard {
+namespace spotter::detail::reporters::tensorboard {
 namespace {
 
 using Word = boost::endian::little_uint32_buf_t;
@@ -122,4 +122,4 @@ std::uintmax_t bytes_up_to(const std::filesystem::path& file, std::int64_t step)
   return good;
 }
 
-}  // namespace spotter::tensorboard
+}  // namespace spotter::detail::reporters::tensorboard

@@ -8,7 +8,7 @@
 #include <span>
 #include <string>
 
-namespace spotter::tensorboard {
+namespace spotter::detail::reporters::tensorboard {
 
 struct Histogram {
   double min, max, sum, squares;
@@ -36,4 +36,4 @@ std::string opening_records(std::optional<std::int64_t> restart);
 /// The bytes of a file up to the first record that is cut short, damaged or past `step`.
 std::uintmax_t bytes_up_to(const std::filesystem::path& file, std::int64_t step);
 
-}  // namespace spotter::tensorboard
+}  // namespace spotter::detail::reporters::tensorboard

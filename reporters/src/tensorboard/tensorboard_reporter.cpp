@@ -6,6 +6,7 @@
 #include <numeric>
 #include <spotter/reporters/images.hpp>
 #include <spotter/reporters/tensorboard_reporter.hpp>
+#include <spotter/training/column.hpp>
 #include <utility>
 
 #include "output.hpp"
@@ -14,6 +15,9 @@
 #include "tensorboard/events.hpp"
 
 namespace spotter {
+
+using namespace detail::reporters;
+
 namespace {
 
 namespace fs = std::filesystem;
@@ -57,16 +61,16 @@ void add_cells(tensorboard::Summary& summary, const std::string& tag, std::span<
 /// The range, and the sums where they are known, come from the keys beside the histogram's.
 void add_histograms(tensorboard::Summary& summary, const Observation::Entry& entry, const Observation& observation) {
   const std::vector<std::string>& names = entry.value.axes()[0]->labels;
-  const auto beside = [&](const char* name) {
-    const Observation::Entry* const other = observation.find(entry.key.substr(0, entry.key.rfind('/') + 1) + name);
+  const auto beside = [&](Statistic statistic) {
+    const Observation::Entry* const other = observation.find(ColumnInfo{entry}.sibling(name_of(statistic)));
     return other != nullptr && other->value.size() == std::ssize(names) ? other->value.to_host()
                                                                         : std::vector<double>(names.size(), NAN);
   };
   const std::vector<double> cells = entry.value.to_host();
-  const std::vector<double> min = beside("min");
-  const std::vector<double> max = beside("max");
-  const std::vector<double> mean = beside("mean");
-  const std::vector<double> l2 = beside("l2");
+  const std::vector<double> min = beside(Statistic::min);
+  const std::vector<double> max = beside(Statistic::max);
+  const std::vector<double> mean = beside(Statistic::mean);
+  const std::vector<double> l2 = beside(Statistic::l2);
   const auto bins = static_cast<std::size_t>(entry.value.shape()[1]);
   for (std::size_t index = 0; index < names.size(); ++index) {
     if (std::isnan(min[index] + max[index])) continue;

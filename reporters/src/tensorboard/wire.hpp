@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-namespace spotter::tensorboard {
+namespace spotter::detail::reporters::tensorboard {
 
 static_assert(std::endian::native == std::endian::little);
 
@@ -55,4 +55,4 @@ class Message {
   std::string bytes_;
 };
 
-}  // namespace spotter::tensorboard
+}  // namespace spotter::detail::reporters::tensorboard

@@ -7,7 +7,7 @@
 #include <iostream>
 #include <string_view>
 
-namespace spotter {
+namespace spotter::detail::reporters {
 
 /// A stream that may be a terminal, where the last line can be a status that the next text replaces.
 class Console {
@@ -42,4 +42,4 @@ class Console {
   int terminal_ = -1;
 };
 
-}  // namespace spotter
+}  // namespace spotter::detail::reporters

@@ -8,6 +8,9 @@
 #include "window.hpp"
 
 namespace spotter {
+
+using namespace detail::reporters;
+
 namespace {
 
 /// Drops the lines after `iteration`, and a last one that a crash cut short.

@@ -8,6 +8,9 @@
 #include "window.hpp"
 
 namespace spotter {
+
+using namespace detail::reporters;
+
 namespace {
 
 constexpr std::size_t narrowest_column = 10;

@@ -8,6 +8,9 @@
 #include "text/console.hpp"
 
 namespace spotter {
+
+using namespace detail::reporters;
+
 namespace {
 
 using Clock = std::chrono::steady_clock;

@@ -1,11 +1,11 @@
 #include "visual/chart.hpp"
 
 #include <array>
-#include <boost/property_tree/detail/xml_parser_utils.hpp>
+#include <boost/algorithm/string/replace.hpp>
 
 #include "support/text.hpp"
 
-namespace spotter::svg {
+namespace spotter::detail::reporters::svg {
 namespace {
 
 /// Okabe and Ito's colours, which people with any common colour blindness can tell apart, without the faint yellow.
@@ -172,8 +172,11 @@ int lay_out_legend(const std::vector<Line>& lines, double width, Place place) {
 }  // namespace
 
 std::string text(double x, double y, std::string_view content, std::string_view anchor, std::string_view attributes) {
+  std::string escaped = printable(content);
+  for (const auto& [sign, entity] : {std::pair{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}})
+    boost::replace_all(escaped, sign, entity);
   return fmt::format("<text x=\"{:.1f}\" y=\"{:.1f}\" text-anchor=\"{}\" {}>{}</text>\n", x, y, anchor, attributes,
-                     boost::property_tree::xml_parser::encode_char_entities(printable(content)));
+                     escaped);
 }
 
 std::string document(double width, double height, std::string_view body) {
@@ -223,4 +226,4 @@ std::string Chart::draw(const Box& box) const {
   return drawn;
 }
 
-}  // namespace spotter::svg
+}  // namespace spotter::detail::reporters::svg

@@ -9,7 +9,7 @@
 
 #include "support/thinned.hpp"
 
-namespace spotter::svg {
+namespace spotter::detail::reporters::svg {
 
 /// By ascending x. A y of NaN is a gap.
 using Points = std::vector<Thinned::Point>;
@@ -56,4 +56,4 @@ std::string text(double x, double y, std::string_view content, std::string_view 
 
 std::string document(double width, double height, std::string_view body);
 
-}  // namespace spotter::svg
+}  // namespace spotter::detail::reporters::svg

@@ -7,7 +7,7 @@
 
 #include "support/files.hpp"
 
-namespace spotter {
+namespace spotter::detail::reporters {
 
 /// A file that is drawn again when its data has changed, but not more often than anybody would look.
 class PictureFile {
@@ -39,4 +39,4 @@ class PictureFile {
   Clock::time_point next_;
 };
 
-}  // namespace spotter
+}  // namespace spotter::detail::reporters

@@ -7,6 +7,8 @@
 
 namespace spotter {
 
+using namespace detail::reporters;
+
 void save_plot(const std::filesystem::path& path, const std::vector<Series>& series, const PlotOptions& options) {
   constexpr double width = 720;
   std::int64_t room = 1'000'000;

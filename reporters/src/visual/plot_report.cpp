@@ -9,6 +9,8 @@
 
 namespace spotter {
 
+using namespace detail::reporters;
+
 struct PlotReport::Impl {
   void add(const std::optional<Window::Line>& line) {
     if (!line) return;

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <spotter/reporters/statistics_plot.hpp>
+#include <spotter/training/column.hpp>
 
 #include "output.hpp"
 #include "saved_map.hpp"
@@ -10,14 +11,18 @@
 #include "visual/picture_file.hpp"
 
 namespace spotter {
+
+using namespace detail::reporters;
+
 namespace {
 
 constexpr std::size_t most_parameters = 32;
 constexpr std::size_t most_percentiles = 9;
 constexpr std::size_t stretches = 128;
-constexpr std::array<const char*, 3> attributes = {"data", "grad", "update"};
+/// The columns of the picture.
+constexpr std::array groups = {TensorGroup::data, TensorGroup::grad, TensorGroup::update};
 
-/// One attribute of one parameter.
+/// One group of one parameter.
 struct Fan {
   void serialize(const Serializer& fields) {
     fields("row", row);
@@ -73,43 +78,43 @@ std::vector<double> choose_percentiles(std::vector<double> all) {
 
 struct StatisticsPlot::Impl {
   /// Null for a parameter that is not drawn.
-  Fan* fan_for(const std::string& parameter, std::size_t attribute, const Axis& percentiles) {
-    const auto key_of = [&](std::size_t which) { return fmt::format("{}: {}", parameter, attributes.at(which)); };
-    if (const auto known = fans.find(key_of(attribute)); known != fans.end()) return &known->second;
+  Fan* fan_for(const std::string& parameter, std::size_t group, const Axis& percentiles) {
+    const auto key_of = [&](std::size_t which) { return fmt::format("{}: {}", parameter, name_of(groups.at(which))); };
+    if (const auto known = fans.find(key_of(group)); known != fans.end()) return &known->second;
     if (!matches_any(options.include, parameter)) return nullptr;
     std::int64_t row = rows;
-    for (std::size_t other = 0; other < attributes.size(); ++other) {
+    for (std::size_t other = 0; other < groups.size(); ++other) {
       if (const auto sibling = fans.find(key_of(other)); sibling != fans.end()) row = sibling->second.row;
     }
     has_more |= row == most_parameters;
     if (row == most_parameters) return nullptr;
     rows = std::max(rows, row + 1);
-    Fan fan{
-        row, static_cast<std::int64_t>(attribute), key_of(attribute), choose_percentiles(percentiles.coordinates), {}};
+    Fan fan{row, static_cast<std::int64_t>(group), key_of(group), choose_percentiles(percentiles.coordinates), {}};
     fan.curves.assign(fan.percentiles.size() + 2, Thinned{stretches});
-    return &fans.emplace(key_of(attribute), std::move(fan)).first->second;
+    return &fans.emplace(key_of(group), std::move(fan)).first->second;
   }
 
-  void add(const Row& row, std::size_t attribute) {
-    const auto find = [&](const char* name) {
-      return row.observation.find(fmt::format("{}/{}/{}", options.table, attributes.at(attribute), name));
+  void add(const Row& row, std::size_t group) {
+    const auto find = [&](Statistic statistic) {
+      return row.observation.find(
+          fmt::format("{}/{}/{}", options.table, name_of(groups.at(group)), name_of(statistic)));
     };
-    const Observation::Entry* const entry = find("percentiles");
+    const Observation::Entry* const entry = find(Statistic::percentiles);
     if (entry == nullptr || entry->value.axes().size() != 2) return;
     const std::vector<std::string>& names = entry->value.axes()[0]->labels;
     const Axis& reported = *entry->value.axes()[1];
     const std::vector<double> cells = entry->value.to_host();
-    const auto extrema = [&](const char* name) {
-      std::vector<double> values = find(name) != nullptr ? find(name)->value.to_host() : std::vector<double>{};
+    const auto extrema = [&](Statistic end) {
+      std::vector<double> values = find(end) != nullptr ? find(end)->value.to_host() : std::vector<double>{};
       values.resize(names.size(), Thinned::none);
       return values;
     };
-    const std::vector<double> least = extrema("min");
-    const std::vector<double> greatest = extrema("max");
+    const std::vector<double> least = extrema(Statistic::min);
+    const std::vector<double> greatest = extrema(Statistic::max);
 
     const auto x = static_cast<double>(row.progress.iteration);
     for (std::size_t parameter = 0; parameter < names.size(); ++parameter) {
-      Fan* const fan = fan_for(names[parameter], attribute, reported);
+      Fan* const fan = fan_for(names[parameter], group, reported);
       if (fan == nullptr) continue;
       fan->curves.front().add(x, least[parameter]);
       fan->curves.back().add(x, greatest[parameter]);
@@ -159,7 +164,7 @@ std::string StatisticsPlot::name() const { return state_name("StatisticsPlot", i
 void StatisticsPlot::open(const RunDescription& /*run*/) { impl_->file.open(); }
 
 void StatisticsPlot::write(const Row& row) {
-  for (std::size_t attribute = 0; attribute < attributes.size(); ++attribute) impl_->add(row, attribute);
+  for (std::size_t group = 0; group < groups.size(); ++group) impl_->add(row, group);
 }
 
 void StatisticsPlot::poll() { impl_->file.poll(); }

@@ -40,11 +40,11 @@ struct HealthSample {
   std::vector<TensorHealth> output{}, output_grad{};
 };
 
-namespace detail {
-class Hearing;
+namespace detail::health {
+class RuleEvaluation;
 }
 
-/// Where a rule says what it makes of one sample.
+/// Takes a rule's results for one sample, and keeps its state between samples.
 class SPOTTER_API Verdicts {
  public:
   virtual ~Verdicts() = default;
@@ -56,7 +56,7 @@ class SPOTTER_API Verdicts {
   virtual std::span<double> memory(const std::string& tensor, std::size_t count) = 0;
 
  private:
-  friend class detail::Hearing;
+  friend class detail::health::RuleEvaluation;
   Verdicts() = default;
 };
 
@@ -89,7 +89,7 @@ struct HealthThresholds {
 
 struct DiagnosisOptions {
   HealthThresholds thresholds{};
-  /// Shell patterns for findings to pass over, as "RULE" or "RULE:TENSOR".
+  /// Shell patterns for findings to ignore, as "RULE" or "RULE:TENSOR".
   std::vector<std::string> ignore{};
   /// Applied after the built-in ones. One with the name of a built-in rule takes its place.
   std::vector<HealthRule> rules{};
@@ -106,13 +106,13 @@ class SPOTTER_API Diagnosis {
   /// The values that examine() reads.
   [[nodiscard]] static bool reads(std::string_view key, const Shape& shape, const Axes& axes);
 
-  /// The findings that this step settles. Waits for the values.
+  /// The new findings after this step. Waits for the values.
   [[nodiscard]] std::vector<Finding> examine(std::int64_t iteration, std::span<const Observation::Entry> values);
 
-  /// Whether `ignore` passes over it.
+  /// Whether a pattern in `ignore` matches it.
   [[nodiscard]] bool ignores(const Finding& finding) const;
 
-  /// Lets `non-finite`, which otherwise speaks once in a run, speak again.
+  /// Lets `non-finite` report again. Otherwise it reports once in a run.
   void forget_non_finite();
 
   void serialize(const Serializer& fields);

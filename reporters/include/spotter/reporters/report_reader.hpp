@@ -6,6 +6,7 @@
 #include <memory>
 #include <span>
 #include <spotter/runtime/value.hpp>
+#include <spotter/training/column.hpp>
 #include <spotter/training/finding.hpp>
 #include <string>
 #include <string_view>
@@ -28,6 +29,9 @@ struct ReportColumn {
   DType dtype = DType::float64;
   /// Stored once for the whole run, like a parameter's size. It has one row, at its table's first iteration.
   bool constant = false;
+
+  /// Valid for as long as this column.
+  [[nodiscard]] ColumnInfo info() const { return {key, shape, axes}; }
 };
 
 /// Reads a report of Hdf5Reporter as it was when the reader was made. Its run may be going on: make a new reader to
