@@ -10,8 +10,7 @@ configure_file(page/page_text.hpp.in page_text.hpp @ONLY)
 
 add_executable(spotter_cli
   check.cpp export.cpp html.cpp main.cpp show.cpp stats.cpp page/run_data.cpp
-  tensors/npy.cpp tensors/safetensors.cpp tensors/tensor_file.cpp
-  ${PROJECT_SOURCE_DIR}/core/src/support/files.cpp)
+  tensors/npy.cpp tensors/safetensors.cpp tensors/tensor_file.cpp)
 set_target_properties(spotter_cli PROPERTIES OUTPUT_NAME spotter)
 target_include_directories(spotter_cli PRIVATE . ${CMAKE_CURRENT_BINARY_DIR} ${PROJECT_SOURCE_DIR}/core/src)
 target_link_libraries(spotter_cli PRIVATE spotter Boost::headers CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)

@@ -1,4 +1,5 @@
 #include <fmt/ranges.h>
+#include <spotter/training/column.hpp>
 
 #include <boost/algorithm/string/replace.hpp>
 #include <spotter/runtime/error.hpp>
@@ -7,7 +8,6 @@
 #include "commands.hpp"
 #include "rows.hpp"
 #include "support/json.hpp"
-#include "support/patterns.hpp"
 #include "support/text.hpp"
 
 namespace spotter::cli {

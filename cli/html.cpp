@@ -1,10 +1,10 @@
 #include <boost/algorithm/string/replace.hpp>
 #include <spotter/runtime/error.hpp>
+#include <spotter/runtime/files.hpp>
 
 #include "commands.hpp"
 #include "page/run_data.hpp"
 #include "page_text.hpp"
-#include "support/files.hpp"
 #include "support/text.hpp"
 
 namespace spotter::cli {

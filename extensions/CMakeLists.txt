@@ -18,7 +18,6 @@ target_sources(spotter PRIVATE
   src/schedule.cpp
   src/skip_non_finite.cpp
   src/snapshot.cpp
-  src/snapshot_file.cpp
   src/statistics_table.cpp
   src/stop_on_signal.cpp
 )

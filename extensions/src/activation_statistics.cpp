@@ -1,13 +1,13 @@
+#include <fmt/format.h>
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 #include <spotter/extensions/activation_statistics.hpp>
+#include <spotter/runtime/text.hpp>
 #include <spotter/statistics/engine.hpp>
 #include <utility>
 
 #include "statistics_table.hpp"
-#include "support/patterns.hpp"
-#include "support/text.hpp"
 
 namespace spotter {
 namespace {

@@ -1,7 +1,7 @@
+#include <fmt/format.h>
 #include <spotter/extensions/parameter_statistics.hpp>
 #include <spotter/runtime/error.hpp>
-
-#include "support/text.hpp"
+#include <spotter/runtime/text.hpp>
 
 namespace spotter {
 namespace {

@@ -1,10 +1,10 @@
+#include <fmt/format.h>
 #include <boost/algorithm/string/replace.hpp>
 #include <map>
 #include <spotter/extensions/dump_graph.hpp>
+#include <spotter/runtime/files.hpp>
+#include <spotter/runtime/text.hpp>
 #include <spotter/training/triggers.hpp>
-
-#include "support/files.hpp"
-#include "support/text.hpp"
 
 namespace spotter {
 namespace {

@@ -1,11 +1,12 @@
+#include <fmt/format.h>
 #include <spotter/extensions/evaluator.hpp>
 #include <spotter/runtime/error.hpp>
 #include <spotter/runtime/stopwatch.hpp>
+#include <spotter/runtime/text.hpp>
 #include <spotter/training/summary.hpp>
 #include <utility>
 
 #include "runtime/collectives.hpp"
-#include "support/text.hpp"
 
 namespace spotter {
 

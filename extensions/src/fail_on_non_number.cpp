@@ -1,12 +1,12 @@
+#include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <spotter/runtime/text.hpp>
+#include <spotter/training/column.hpp>
 
 #include <algorithm>
 #include <cmath>
 #include <spotter/extensions/fail_on_non_number.hpp>
 #include <utility>
-
-#include "support/patterns.hpp"
-#include "support/text.hpp"
 
 namespace spotter {
 namespace {

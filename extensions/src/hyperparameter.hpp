@@ -1,10 +1,10 @@
 #pragma once
 
+#include <fmt/format.h>
 #include <spotter/runtime/error.hpp>
+#include <spotter/runtime/text.hpp>
 #include <spotter/training/context.hpp>
 #include <string_view>
-
-#include "support/text.hpp"
 
 namespace spotter {
 

@@ -1,8 +1,9 @@
+#include <fmt/format.h>
 #include <spotter/extensions/micro_average.hpp>
 #include <spotter/runtime/error.hpp>
+#include <spotter/runtime/text.hpp>
 
 #include <spotter/training/column.hpp>
-#include "support/text.hpp"
 
 namespace spotter {
 

@@ -1,9 +1,10 @@
+#include <fmt/format.h>
 #include <spotter/extensions/observe_value.hpp>
 #include <spotter/runtime/error.hpp>
+#include <spotter/runtime/text.hpp>
 
 #include <spotter/training/column.hpp>
 #include "hyperparameter.hpp"
-#include "support/text.hpp"
 
 namespace spotter {
 

@@ -1,15 +1,15 @@
+#include <fmt/format.h>
 #include <algorithm>
 #include <cmath>
 #include <map>
 #include <set>
 #include <spotter/extensions/parameter_statistics.hpp>
 #include <spotter/runtime/error.hpp>
+#include <spotter/runtime/text.hpp>
 #include <spotter/statistics/engine.hpp>
 #include <utility>
 
 #include "statistics_table.hpp"
-#include "support/patterns.hpp"
-#include "support/text.hpp"
 
 namespace spotter {
 namespace {

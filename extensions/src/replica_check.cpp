@@ -1,8 +1,9 @@
+#include <fmt/format.h>
 #include <algorithm>
 #include <spotter/extensions/replica_check.hpp>
+#include <spotter/runtime/text.hpp>
 
 #include "runtime/collectives.hpp"
-#include "support/text.hpp"
 
 namespace spotter {
 

@@ -1,11 +1,12 @@
+#include <fmt/format.h>
 #include <algorithm>
 #include <cmath>
 #include <numbers>
 #include <spotter/extensions/schedule.hpp>
 #include <spotter/runtime/error.hpp>
+#include <spotter/runtime/text.hpp>
 
 #include "hyperparameter.hpp"
-#include "support/text.hpp"
 
 namespace spotter {
 namespace {

@@ -1,12 +1,11 @@
+#include <fmt/format.h>
 #include <algorithm>
 #include <charconv>
 #include <future>
 #include <spotter/extensions/snapshot.hpp>
+#include <spotter/runtime/files.hpp>
+#include <spotter/runtime/text.hpp>
 #include <utility>
-
-#include "damaged_snapshot.hpp"
-#include "support/files.hpp"
-#include "support/text.hpp"
 
 namespace spotter {
 namespace {
@@ -50,8 +49,14 @@ bool is_same_file(const fs::path& one, const fs::path& other) {
   return fs::equivalent(one, other, missing);
 }
 
+void check(const std::error_code& error, std::string_view action, const fs::path& path) {
+  if (error) throw FileError{fmt::format("Cannot {} {}: {}.", action, in_quotes(path.string()), error.message())};
+}
+
 void remove_file(const fs::path& path) {
-  if (std::remove(path.c_str()) != 0 && errno != ENOENT) fail_on_file("remove", path);
+  std::error_code error;
+  fs::remove(path, error);
+  check(error, "remove", path);
 }
 
 }  // namespace
@@ -75,7 +80,7 @@ struct Snapshot::Impl {
     for (const Found& file : files) {
       try {
         return resume_from(file.path, context);
-      } catch (const DamagedSnapshot& damage) {
+      } catch (const DamagedSnapshotError& damage) {
         if (&file == &files.back())
           throw FileError{fmt::format("{} There is no older one. Remove the snapshots to start again.", damage.what())};
         fmt::print(stderr, "spotter: {} Trying the one before it.\n", damage.what());
@@ -87,8 +92,9 @@ struct Snapshot::Impl {
   void set_aside_later(std::int64_t iteration) const {
     for (const Found& file : list(folder, options.prefix, {regular, stopped})) {
       if (file.iteration <= iteration) break;
-      const std::string aside = file.path.string() + ".unused";
-      if (std::rename(file.path.c_str(), aside.c_str()) != 0) fail_on_file("rename", file.path);
+      std::error_code error;
+      fs::rename(file.path, file.path.string() + ".unused", error);
+      check(error, "rename", file.path);
     }
   }
 
@@ -96,7 +102,8 @@ struct Snapshot::Impl {
   [[nodiscard]] bool starts_elsewhere() const {
     if (options.autoload || options.load.empty()) return false;
     const auto is_here = [this](const fs::path& file) { return is_same_file(file.parent_path(), folder); };
-    return !is_here(fs::absolute(options.load)) && !is_here(follow_links(options.load));
+    std::error_code missing;
+    return !is_here(fs::absolute(options.load)) && !is_here(fs::canonical(options.load, missing));
   }
 
   void clear_other_run() const {

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <spotter/runtime/error.hpp>
+#include <spotter/training/column.hpp>
 #include <utility>
 
 #include "saved_map.hpp"
-#include "support/patterns.hpp"
 #include "support/text.hpp"
 
 namespace spotter::detail::reporters {

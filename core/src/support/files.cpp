@@ -86,9 +86,17 @@ void OpenFile::sync() const {
   if (::fdatasync(descriptor_) != 0 && errno != EINVAL) fail_on_file("write", path_);
 }
 
-WriterLock::WriterLock(const fs::path& file) : path_{file.string() + ".lock"}, file_{take_lock(path_, file)} {}
+struct WriterLock::Impl {
+  fs::path path;
+  OpenFile file;
+};
 
-WriterLock::~WriterLock() { ::unlink(path_.c_str()); }
+WriterLock::WriterLock(const fs::path& file) {
+  const fs::path path = file.string() + ".lock";
+  impl_ = std::make_unique<Impl>(Impl{path, take_lock(path, file)});
+}
+
+WriterLock::~WriterLock() { ::unlink(impl_->path.c_str()); }
 
 void create_folder_of(const fs::path& file) {
   std::error_code error;

@@ -14,5 +14,6 @@ target_sources(spotter PRIVATE
   run_state.cpp
   run_ranks.cpp
   serializer.cpp
+  snapshot_file.cpp
   summary.cpp
   triggers.cpp)

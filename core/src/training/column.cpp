@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <spotter/runtime/text.hpp>
 #include <spotter/training/column.hpp>
 
 #include "training/keys.hpp"
@@ -19,6 +20,11 @@ std::string full_key(std::string_view key) {
   detail::expand_key({}, key, full);
   detail::check_key(full);
   return full;
+}
+
+bool matches_key(const std::vector<std::string>& patterns, const std::string& key) {
+  return matches_any(patterns, key) ||
+         (parent_of(key) == "main" && matches_any(patterns, key.substr(key.rfind('/') + 1)));
 }
 
 std::string_view name_of(TensorGroup group) { return group_names.at(static_cast<std::size_t>(group)); }

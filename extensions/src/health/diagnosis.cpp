@@ -1,12 +1,12 @@
+#include <fmt/format.h>
 #include <algorithm>
 #include <set>
 #include <spotter/extensions/diagnosis.hpp>
 #include <spotter/runtime/error.hpp>
+#include <spotter/runtime/text.hpp>
 
 #include "health/rules.hpp"
 #include "health/sample.hpp"
-#include "support/patterns.hpp"
-#include "support/text.hpp"
 
 namespace spotter {
 namespace {

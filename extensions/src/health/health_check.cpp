@@ -1,12 +1,11 @@
 #include <fmt/format.h>
+#include <spotter/runtime/text.hpp>
 
 #include <algorithm>
 #include <iostream>
 #include <spotter/extensions/health_check.hpp>
 #include <spotter/extensions/snapshot_file.hpp>
 #include <utility>
-
-#include "support/text.hpp"
 
 namespace spotter {
 namespace {

@@ -1,10 +1,10 @@
 #include <fmt/format.h>
+#include <spotter/runtime/text.hpp>
 
 #include <cmath>
 #include <ranges>
 
 #include "health/rules.hpp"
-#include "support/patterns.hpp"
 
 namespace spotter::detail::health {
 namespace {

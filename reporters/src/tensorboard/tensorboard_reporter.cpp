@@ -10,7 +10,6 @@
 #include <utility>
 
 #include "output.hpp"
-#include "support/patterns.hpp"
 #include "support/text.hpp"
 #include "tensorboard/events.hpp"
 

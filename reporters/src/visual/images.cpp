@@ -1,12 +1,11 @@
 #include <fmt/format.h>
 #include <png.h>
+#include <spotter/runtime/files.hpp>
 
 #include <algorithm>
 #include <cmath>
 #include <spotter/reporters/images.hpp>
 #include <spotter/runtime/error.hpp>
-
-#include "support/files.hpp"
 
 namespace spotter {
 namespace {

@@ -1,7 +1,7 @@
 #include <spotter/reporters/plot.hpp>
 #include <spotter/runtime/error.hpp>
+#include <spotter/runtime/files.hpp>
 
-#include "support/files.hpp"
 #include "support/text.hpp"
 #include "visual/chart.hpp"
 

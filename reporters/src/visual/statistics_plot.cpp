@@ -1,4 +1,5 @@
 #include <fmt/ranges.h>
+#include <spotter/runtime/text.hpp>
 
 #include <array>
 #include <spotter/reporters/statistics_plot.hpp>
@@ -6,7 +7,6 @@
 
 #include "output.hpp"
 #include "saved_map.hpp"
-#include "support/patterns.hpp"
 #include "visual/chart.hpp"
 #include "visual/picture_file.hpp"
 

@@ -8,6 +8,7 @@
 #include <spotter/training/observation.hpp>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace spotter {
 
@@ -17,6 +18,9 @@ inline constexpr std::string_view elapsed_time_key = "main/elapsed_time";
 
 /// A key in full: "loss" gives "main/loss". Throws ArgumentError for a key that no report can hold.
 SPOTTER_API std::string full_key(std::string_view key);
+
+/// Whether a full key matches one of the shell patterns. As wherever a key is given, they may leave out "main/".
+SPOTTER_API bool matches_key(const std::vector<std::string>& patterns, const std::string& key);
 
 /// What the labels along a column's first axis name.
 enum class Labels : std::uint8_t { none, parameters, layers, other };

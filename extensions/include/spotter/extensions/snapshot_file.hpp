@@ -1,55 +1,5 @@
 #pragma once
 
-// Saved state as one HDF5 file. Everything here blocks.
+// The snapshot file is part of the core, beside the state that it holds.
 
-#include <concepts>
-#include <filesystem>
-#include <functional>
-#include <memory>
-#include <spotter/training/serializer.hpp>
-#include <string_view>
-#include <utility>
-
-namespace spotter {
-
-/// Something to save or load: an object with `serialize(const Serializer&)`, or a function of that form. An object is
-/// borrowed, unless it comes in a `shared_ptr` or its copies are the same object, as those of an nn::Sequential are.
-class Saveable {
- public:
-  template <class Object>
-  requires requires(Object& object, const Serializer& fields) {
-    object.serialize(fields);
-  } &&(!detail::is_handle<Object>)Saveable(Object& object)
-      : serialize_{[&object](const Serializer& fields) { object.serialize(fields); }} {
-  }
-
-  template <class Object>
-  requires detail::is_handle<Object> Saveable(Object handle) : Saveable{std::make_shared<Object>(std::move(handle))} {}
-
-  template <class Object>
-  Saveable(std::shared_ptr<Object> object)
-      : serialize_{[object = std::move(object)](const Serializer& fields) { object->serialize(fields); }} {}
-
-  template <std::invocable<const Serializer&> Function>
-  Saveable(Function function) : serialize_{std::move(function)} {}
-
-  [[nodiscard]] const std::function<void(const Serializer&)>& function() const { return serialize_; }
-
- private:
-  std::function<void(const Serializer&)> serialize_;
-};
-
-/// Creates or replaces the file, and its folder. A crash leaves the old file or the whole new one.
-SPOTTER_API void write_snapshot(const std::filesystem::path& path, const SavedState& state);
-
-/// Throws FileError if the file is damaged, is no snapshot, or is of a later format.
-SPOTTER_API SavedState read_snapshot(const std::filesystem::path& path);
-
-/// write_snapshot() of the object's fields.
-SPOTTER_API void save_snapshot(const std::filesystem::path& path, const Saveable& object);
-
-/// Restores the object from the whole file, or from one `group` of it, such as "model" in the snapshot of a run.
-/// Throws, with nothing changed, unless those fields are exactly the object's.
-SPOTTER_API void load_snapshot(const std::filesystem::path& path, const Saveable& object, std::string_view group = {});
-
-}  // namespace spotter
+#include <spotter/training/snapshot_file.hpp>

@@ -6,9 +6,8 @@
 
 #include <cerrno>
 #include <charconv>
-#include <spotter/extensions/snapshot_file.hpp>
+#include <spotter/training/snapshot_file.hpp>
 
-#include "damaged_snapshot.hpp"
 #include "support/files.hpp"
 #include "support/hdf5.hpp"
 #include "support/text.hpp"
@@ -136,7 +135,7 @@ SavedState read_snapshot(const std::filesystem::path& path) {
       return state;
     }
   } catch (const FileError& error) {
-    throw DamagedSnapshot{fmt::format("The snapshot {} is damaged. {}", name, error.what())};
+    throw DamagedSnapshotError{fmt::format("The snapshot {} is damaged. {}", name, error.what())};
   }
   if (!version) throw FileError{name + " is an HDF5 file, but not a Spotter snapshot."};
   throw FileError{fmt::format("{} is a snapshot in a newer format, {}. This Spotter reads format {}; update it.", name,
