@@ -14,6 +14,7 @@ set(SPOTTER_SANITIZE "" CACHE STRING "Sanitizers for host code, such as address,
 include(cmake/settings.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/cuda.cmake)
+include(cmake/modules.cmake)
 
 add_subdirectory(core)
 add_subdirectory(extensions)

@@ -4,7 +4,8 @@
 if(CPACK_GENERATOR STREQUAL DEB)
   list(GET CPACK_INSTALL_CMAKE_PROJECTS 0 build)
   file(WRITE ${build}/shlibdeps/debian/control "")
-  execute_process(COMMAND dpkg-shlibdeps -O --ignore-missing-info ${build}/lib/libspotter.so
+  file(GLOB libraries ${build}/lib/libspotter.so ${build}/lib/libspotter_blas.so)
+  execute_process(COMMAND dpkg-shlibdeps -O --ignore-missing-info ${libraries}
     WORKING_DIRECTORY ${build}/shlibdeps OUTPUT_VARIABLE found OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET
     COMMAND_ERROR_IS_FATAL ANY)
   set(CPACK_DEBIAN_PACKAGE_SUGGESTS openmpi-bin)

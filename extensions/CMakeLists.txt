@@ -1,5 +1,8 @@
-target_include_directories(spotter PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> PRIVATE src)
-target_sources(spotter PRIVATE
+spotter_module(extensions USES statistics training INTERNALS runtime support)
+target_link_libraries(spotter PRIVATE spotter_extensions_objects)
+target_include_directories(spotter INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+target_include_directories(spotter_extensions_objects PRIVATE src)
+target_sources(spotter_extensions_objects PRIVATE
   src/activation_statistics.cpp
   src/custom_statistic.cpp
   src/dump_graph.cpp

@@ -1,6 +1,9 @@
-target_include_directories(spotter PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> PRIVATE src)
-target_link_libraries(spotter PRIVATE nlohmann_json::nlohmann_json PNG::PNG)
-target_sources(spotter PRIVATE
+spotter_module(reporters USES runtime statistics training INTERNALS support)
+target_link_libraries(spotter PRIVATE spotter_reporters_objects)
+target_include_directories(spotter INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+target_include_directories(spotter_reporters_objects PRIVATE src)
+target_link_libraries(spotter_reporters_objects PRIVATE nlohmann_json::nlohmann_json PNG::PNG)
+target_sources(spotter_reporters_objects PRIVATE
   src/flight_recorder.cpp
   src/output.cpp
   src/window.cpp

@@ -4,6 +4,7 @@
 #include <future>
 #include <spotter/extensions/snapshot.hpp>
 #include <spotter/runtime/files.hpp>
+#include <spotter/runtime/notice.hpp>
 #include <spotter/runtime/text.hpp>
 #include <utility>
 
@@ -83,7 +84,7 @@ struct Snapshot::Impl {
       } catch (const DamagedSnapshotError& damage) {
         if (&file == &files.back())
           throw FileError{fmt::format("{} There is no older one. Remove the snapshots to start again.", damage.what())};
-        fmt::print(stderr, "spotter: {} Trying the one before it.\n", damage.what());
+        notice(fmt::format("{} Trying the one before it.", damage.what()));
       }
     }
   }

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <spotter/runtime/error.hpp>
+#include <spotter/runtime/notice.hpp>
 
 #include "support/text.hpp"
 
@@ -48,8 +49,7 @@ void keep_previous(const fs::path& file) {
   });
   // Renaming one name of a file onto another does nothing, as after a crash at this point.
   ::unlink((previous.string() + ".tmp").c_str());
-  fmt::print(stderr, "spotter: kept the earlier {} as {}.\n", printable(file.filename().string()),
-             in_quotes(previous.string()));
+  notice(fmt::format("kept the earlier {} as {}.", printable(file.filename().string()), in_quotes(previous.string())));
 }
 
 std::string state_name(std::string_view kind, const fs::path& file) {

@@ -1,7 +1,9 @@
 """The shape of the public API: its headers, the direction of includes, and the exported symbols."""
 
+import json
 import os
 import re
+import shlex
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,23 +11,6 @@ import pytest
 from helpers import BIN, INCLUDES, ROOT
 
 HEADERS = sorted(ROOT.glob("*/include/spotter/**/*.hpp"))
-CORE = {"runtime", "support", "statistics", "training"}
-MAY_INCLUDE = {
-    "runtime": {"support"},
-    "support": {"runtime", "training"},
-    "statistics": {"runtime", "support"},
-    "training": CORE,
-    "nn": CORE,
-    "interop": CORE,
-    "extensions": CORE,
-    "reporters": CORE,
-    "cli": CORE | {"extensions", "reporters"},
-}
-
-
-def module_of(parts):
-    name = parts[0].removesuffix(".hpp")
-    return "interop" if name in ("libtorch", "distributed") else name
 
 
 def includes(path):
@@ -52,28 +37,50 @@ def test_public_headers_need_only_the_standard_library():
             assert mark == "<" and ("interop" in header.parts or re.fullmatch(r"\w+|spotter/.*", target)), header
 
 
-def test_includes_follow_the_modules_direction():
+def compiles(source, header):
+    """Whether the build's own command for a source file can include a header."""
+    commands = json.loads((BIN.parent / "compile_commands.json").read_text())
+    entry = next(entry for entry in commands if entry["file"] == str(ROOT / source))
+    flags = [word for word in shlex.split(entry["command"]) if word.startswith(("-I", "-std"))]
+    command = ["c++", *flags, "-MM", "-xc++", "-"]
+    return subprocess.run(command, input=f'#include "{header}"', text=True, capture_output=True).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("source", "allowed", "refused"),
+    [
+        ("core/src/runtime/device.cpp", "runtime/backend.hpp", "support/text.hpp"),
+        ("core/src/support/files.cpp", "spotter/runtime.hpp", "spotter/training/serializer.hpp"),
+        ("core/src/statistics/engine.cpp", "runtime/backend.hpp", "spotter/training.hpp"),
+        ("core/src/training/manager.cpp", "spotter/statistics.hpp", "spotter/nn.hpp"),
+        ("core/src/nn/layers.cpp", "spotter/training.hpp", "spotter/extensions.hpp"),
+        ("core/src/interop/buffers.cpp", "spotter/training.hpp", "spotter/nn.hpp"),
+        ("extensions/src/evaluator.cpp", "spotter/training.hpp", "statistics/record.hpp"),
+        ("reporters/src/output.cpp", "support/files.hpp", "runtime/backend.hpp"),
+        ("cli/stats.cpp", "spotter/reporters.hpp", "spotter/nn.hpp"),
+    ],
+)
+def test_the_build_refuses_an_include_against_the_modules_direction(source, allowed, refused):
+    assert compiles(source, allowed)
+    assert not compiles(source, refused)
+
+
+def test_no_include_goes_around_the_build():
     sources = [path for top in ("core", "extensions", "reporters", "cli") for path in (ROOT / top).rglob("*.[ch][pu]*")]
     assert len(sources) > 200
     for path in sources:
-        top, *rest = path.relative_to(ROOT).parts
-        own = module_of(rest[2:] if rest[0] == "include" else rest[1:]) if top == "core" else top
-        for mark, target in includes(path):
-            public = target.startswith("spotter/")
-            other = module_of(target.removeprefix("spotter/").split("/"))
-            if (public or mark == '"') and other in MAY_INCLUDE and other != own:
-                assert other in MAY_INCLUDE[own], (path, target)
-                assert public or top == "core" or other == "support" or "collectives" in target, (path, target)
+        for _, target in includes(path):
+            assert ".." not in target and not target.startswith("/"), (path, target)
 
 
 @pytest.mark.parametrize("library", ["libspotter.so", "libspotter_distributed.so"])
 def test_only_public_symbols_are_exported(library):
     public = set(re.findall(r"\w+", "".join(header.read_text() for header in HEADERS)))
-    public |= {"gpu", "Layout", "module_symbol"}  # for the run-time modules
+    public |= {"gpu", "Layout", "plugin_symbol"}  # for the plug-ins
     listing = subprocess.check_output(["nm", "-Dj", "--defined-only", BIN.parent / "lib" / library], text=True)
     listing = subprocess.check_output(["c++filt", "--no-params"], input=listing, text=True)
     names = [re.sub(r"^\w[\w -]* (for|to) ", "", line) for line in listing.splitlines()]
     assert len(names) >= 3
     for name in names:
-        owner = re.match(r"spotter::(?:nn::|distributed::)?(\w+)", name)
+        owner = re.match(r"spotter::(?:nn::|distributed::|detail::\w+::)?(\w+)", name)
         assert owner and owner[1] in public, name

@@ -21,8 +21,8 @@ SPOTTER_API Device local_device(const Communicator& ranks, std::string_view choi
 /// launcher must end the job when one exits. <spotter/interop/mpi.hpp> takes an `MPI_Comm`.
 SPOTTER_API std::shared_ptr<Communicator> from_nccl(void* nccl);
 
-namespace detail {
+}  // namespace spotter::distributed
+
+namespace spotter::detail::interop {
 SPOTTER_API std::shared_ptr<Communicator> from_mpi_handle(int handle, void* nccl);
 }
-
-}  // namespace spotter::distributed

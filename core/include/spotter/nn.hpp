@@ -1,6 +1,7 @@
 #pragma once
 
 #include <spotter/nn/activations.hpp>
+#include <spotter/nn/blas.hpp>
 #include <spotter/nn/classifier.hpp>
 #include <spotter/nn/dataset.hpp>
 #include <spotter/nn/idx.hpp>
@@ -14,3 +15,8 @@
 #include <spotter/nn/tabular.hpp>
 #include <spotter/nn/updater.hpp>
 #include <spotter/nn/weight.hpp>
+
+namespace spotter::detail::nn {
+/// A GPU is of use to a program that includes this header only with cuBLAS. Other programs never load that.
+inline const bool cublas_is_required = require_cublas();
+}  // namespace spotter::detail::nn

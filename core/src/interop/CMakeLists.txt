@@ -1,2 +1,3 @@
-target_sources(spotter PRIVATE buffers.cpp)
+spotter_module(interop USES statistics training INTERNALS runtime support)
+target_sources(spotter_interop_objects PRIVATE buffers.cpp)
 add_subdirectory(distributed)

@@ -3,6 +3,9 @@
 #include "nn/backend.hpp"
 
 namespace spotter::nn {
+
+using namespace detail::nn;
+
 namespace {
 
 /// Runs `Op{result, values, rest...}` on each element.

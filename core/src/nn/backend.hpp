@@ -7,29 +7,12 @@
 
 #include "nn/steps.hpp"
 
-namespace spotter::nn {
-
-/// result[rows, columns] = a b, or += if `accumulate`. Matrices are row-major, and no extent is zero.
-struct Product {
-  struct Factor {
-    const float* values;
-    bool transposed;
-  };
-
-  float* result;
-  Factor a, b;
-  int rows, columns, depth;
-  bool accumulate;
-
-  [[nodiscard]] int a_stride() const { return a.transposed ? rows : depth; }
-  [[nodiscard]] int b_stride() const { return b.transposed ? depth : columns; }
-};
+namespace spotter::detail::nn {
 
 class Backend {
  public:
   virtual ~Backend() = default;
 
-  virtual void multiply(const Product& product, const Stream& stream) = 0;
   virtual void run(const Operation& operation, std::int64_t rows, std::int64_t columns, const Stream& stream) = 0;
 
   /// Sums a float32 matrix over its rows, into `result` or onto it.
@@ -73,4 +56,4 @@ void with_take_rows(const TensorView& target, const TensorView& source, const st
   });
 }
 
-}  // namespace spotter::nn
+}  // namespace spotter::detail::nn

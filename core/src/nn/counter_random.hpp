@@ -7,7 +7,9 @@
 
 #include "runtime/elements.hpp"
 
-namespace spotter::nn {
+namespace spotter::detail::nn {
+
+using namespace runtime;
 
 /// The output of the SplitMix64 generator at a position of the sequence that `key` starts.
 SPOTTER_HOST_DEVICE inline std::uint64_t random_bits(std::uint64_t key, std::uint64_t counter) {
@@ -51,4 +53,4 @@ SPOTTER_HOST_DEVICE inline std::uint64_t permuted(std::uint64_t index, std::uint
   return index;
 }
 
-}  // namespace spotter::nn
+}  // namespace spotter::detail::nn

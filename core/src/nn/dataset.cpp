@@ -7,6 +7,9 @@
 #include "nn/backend.hpp"
 
 namespace spotter::nn {
+
+using namespace detail::nn;
+
 namespace {
 
 TensorView packed(const TensorView& tensor) { return tensor.is_contiguous() ? tensor : tensor.clone(); }

@@ -2,12 +2,12 @@
 
 #include <spotter/nn/weight.hpp>
 
-namespace spotter::nn {
+namespace spotter::detail::nn {
 
 /// Lets a layer compute straight into a weight's gradient, which is present from then on. The weight is not frozen.
 class GradientTarget {
  public:
-  explicit GradientTarget(const Weight& weight);
+  explicit GradientTarget(const spotter::nn::Weight& weight);
 
   [[nodiscard]] float* values() const { return values_; }
 
@@ -19,4 +19,4 @@ class GradientTarget {
   bool accumulate_;
 };
 
-}  // namespace spotter::nn
+}  // namespace spotter::detail::nn

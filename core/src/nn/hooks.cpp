@@ -6,7 +6,7 @@
 
 #include "nn/overloaded.hpp"
 
-namespace spotter::nn {
+namespace spotter::detail::nn {
 namespace {
 
 /// The Norms of each weight and then of all, as rows.
@@ -84,4 +84,4 @@ TensorView run_hooks(const std::vector<Hook>& hooks, std::span<const Slot> weigh
   return clipped_norm;
 }
 
-}  // namespace spotter::nn
+}  // namespace spotter::detail::nn

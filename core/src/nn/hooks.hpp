@@ -4,7 +4,9 @@
 
 #include "nn/backend.hpp"
 
-namespace spotter::nn {
+namespace spotter::detail::nn {
+
+using namespace spotter::nn;
 
 /// Throws ArgumentError for a value out of range.
 void check_hook(const Hook& hook);
@@ -17,4 +19,4 @@ TensorView run_hooks(const std::vector<Hook>& hooks, std::span<const Slot> weigh
 /// The guard for steps that follow clipping, given what run_hooks() returned.
 inline const double* guard_of(const TensorView& norm) { return static_cast<const double*>(norm.data()); }
 
-}  // namespace spotter::nn
+}  // namespace spotter::detail::nn

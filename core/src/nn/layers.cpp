@@ -5,9 +5,13 @@
 #include "nn/backend.hpp"
 #include "nn/gradient_target.hpp"
 #include "nn/operands.hpp"
+#include "nn/product.hpp"
 #include "support/text.hpp"
 
 namespace spotter::nn {
+
+using namespace detail::nn;
+
 namespace {
 
 /// BLAS takes extents as int.
@@ -63,14 +67,14 @@ TensorView Linear::forward(const ForwardPass& pass) {
   Backend& backend = backend_of(stream);
   if (bias_)
     backend.run(RepeatRow{output.data<float>(), bias_->data().data<float>(), outputs_}, examples, outputs_, stream);
-  backend.multiply({output.data<float>(),
-                    {pass.input.data<float>(), false},
-                    {matrix_->data().data<float>(), true},
-                    extent(examples, "examples"),
-                    static_cast<int>(outputs_),
-                    static_cast<int>(inputs_),
-                    bias_.has_value()},
-                   stream);
+  multiply({output.data<float>(),
+            {pass.input.data<float>(), false},
+            {matrix_->data().data<float>(), true},
+            extent(examples, "examples"),
+            static_cast<int>(outputs_),
+            static_cast<int>(inputs_),
+            bias_.has_value()},
+           stream);
   return output;
 }
 
@@ -85,14 +89,14 @@ TensorView Linear::backward(const BackwardPass& pass) {
 
   if (pass.needs_weight_gradients && !matrix_->frozen()) {
     const GradientTarget target{*matrix_};
-    backend.multiply({target.values(),
-                      {gradient, true},
-                      {pass.input.data<float>(), false},
-                      outputs,
-                      inputs,
-                      examples,
-                      target.accumulate()},
-                     stream);
+    multiply({target.values(),
+              {gradient, true},
+              {pass.input.data<float>(), false},
+              outputs,
+              inputs,
+              examples,
+              target.accumulate()},
+             stream);
   }
   if (pass.needs_weight_gradients && bias_ && !bias_->frozen()) {
     const GradientTarget target{*bias_};
@@ -100,14 +104,14 @@ TensorView Linear::backward(const BackwardPass& pass) {
   }
   if (!pass.needs_input_gradient) return {};
   Tensor result = floats_like(pass.input);
-  backend.multiply({result.data<float>(),
-                    {gradient, false},
-                    {matrix_->data().data<float>(), false},
-                    examples,
-                    inputs,
-                    outputs,
-                    false},
-                   stream);
+  multiply({result.data<float>(),
+            {gradient, false},
+            {matrix_->data().data<float>(), false},
+            examples,
+            inputs,
+            outputs,
+            false},
+           stream);
   return result;
 }
 

@@ -5,6 +5,9 @@
 #include "nn/operands.hpp"
 
 namespace spotter::nn {
+
+using namespace detail::nn;
+
 namespace {
 
 /// The mean of one of CrossEntropy's results.

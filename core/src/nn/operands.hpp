@@ -8,7 +8,7 @@
 #include <spotter/runtime/tensor.hpp>
 #include <string_view>
 
-namespace spotter::nn {
+namespace spotter::detail::nn {
 
 /// What an error calls a tensor and the one whose device it must share, and how to get it there.
 struct Roles {
@@ -32,4 +32,4 @@ TensorView operand(const TensorView& tensor, DType dtype, const Stream& stream, 
   return tensor.is_contiguous() ? tensor.to(stream) : tensor.clone().to(stream);
 }
 
-}  // namespace spotter::nn
+}  // namespace spotter::detail::nn

@@ -9,7 +9,7 @@
 
 #include "nn/counter_random.hpp"
 
-namespace spotter::nn {
+namespace spotter::detail::nn {
 
 struct Rectify {
   float* output;
@@ -262,4 +262,4 @@ struct FinishNorms {
 using Operation = std::variant<Rectify, RectifyGradient, Leak, Squash, SquashGradient, Drop, Rescale, RepeatRow, Scale,
                                Accumulate, DrawNormal, DrawUniform, ChooseExamples, CrossEntropy, Compare, FinishNorms>;
 
-}  // namespace spotter::nn
+}  // namespace spotter::detail::nn

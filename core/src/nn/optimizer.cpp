@@ -8,6 +8,9 @@
 #include "support/text.hpp"
 
 namespace spotter::nn {
+
+using namespace detail::nn;
+
 namespace {
 
 /// What the optimizer needs to know of a rule, apart from its arithmetic.

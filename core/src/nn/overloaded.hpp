@@ -1,6 +1,6 @@
 #pragma once
 
-namespace spotter::nn {
+namespace spotter::detail::nn {
 
 /// One visitor from a function for each alternative of a variant.
 template <class... Functions>
@@ -13,4 +13,4 @@ Overloaded(Functions...) -> Overloaded<Functions...>;
 
 inline float narrow(double hyperparameter) { return static_cast<float>(hyperparameter); }
 
-}  // namespace spotter::nn
+}  // namespace spotter::detail::nn

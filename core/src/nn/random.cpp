@@ -4,6 +4,8 @@
 
 namespace spotter::nn {
 
+using namespace detail::nn;
+
 std::uint64_t Random::next_key() {
   const std::uint64_t key = random_key(seed_, Purpose::draws, draws_++);
   return rank_ == 0 ? key : random_bits(~key, rank_);

@@ -5,6 +5,9 @@
 #include "support/text.hpp"
 
 namespace spotter::nn {
+
+using namespace detail::nn;
+
 namespace {
 
 constexpr Roles input_roles{"the input is", "the weights are", "input.to(model.device())"};

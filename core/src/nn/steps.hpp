@@ -9,7 +9,7 @@
 
 #include "nn/operations.hpp"
 
-namespace spotter::nn {
+namespace spotter::detail::nn {
 
 /// One weight, as a step sees it.
 struct Slot {
@@ -123,4 +123,4 @@ using Step = std::variant<SgdStep, MomentumStep, RootSquareStep, AdamStep<false>
 /// A step is skipped if it has a guard, in the device's memory, that is not finite.
 SPOTTER_HOST_DEVICE inline bool allows(const double* guard) { return guard == nullptr || std::fabs(*guard) <= DBL_MAX; }
 
-}  // namespace spotter::nn
+}  // namespace spotter::detail::nn

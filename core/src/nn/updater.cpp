@@ -7,6 +7,9 @@
 #include "support/text.hpp"
 
 namespace spotter::nn {
+
+using namespace detail::nn;
+
 namespace {
 
 std::string qualified(const std::string& owner, const std::string& name) {

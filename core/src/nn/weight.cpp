@@ -7,6 +7,8 @@
 
 namespace spotter::nn {
 
+using namespace detail::nn;
+
 struct Weight::State {
   Tensor data;
   Tensor grad{};
@@ -58,11 +60,11 @@ void Weight::move_to(const Stream& stream) const {
   state_->grad = std::move(grad);
 }
 
-GradientTarget::GradientTarget(const Weight& weight) {
-  Weight::State& state = *weight.state_;
+}  // namespace spotter::nn
+
+spotter::detail::nn::GradientTarget::GradientTarget(const spotter::nn::Weight& weight) {
+  auto& state = *weight.state_;
   if (state.grad.size() == 0) state.grad = Tensor::empty(state.data.shape(), DType::float32, state.data.stream());
   values_ = state.grad.data<float>();
   accumulate_ = std::exchange(state.has_grad, true);
 }
-
-}  // namespace spotter::nn

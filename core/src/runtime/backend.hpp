@@ -9,7 +9,7 @@
 
 #include "runtime/units.hpp"
 
-namespace spotter {
+namespace spotter::detail::runtime {
 
 /// Every allocation starts at a multiple of this, as CUDA's do.
 inline constexpr std::size_t allocation_alignment = 256;
@@ -92,4 +92,4 @@ SPOTTER_API GpuBackend& gpu();
 
 inline MemoryBackend& memory_of(const Device& device) { return device.is_cpu() ? cpu_memory() : gpu(); }
 
-}  // namespace spotter
+}  // namespace spotter::detail::runtime

@@ -6,18 +6,22 @@
 #include <spotter/runtime/stream.hpp>
 
 #include "runtime/backend.hpp"
-#include "support/text.hpp"
+#include "runtime/plugin.hpp"
 
 namespace spotter {
+
+using namespace detail::runtime;
+
 namespace {
 
 /// Empty if the GPU is usable.
-std::string why_unusable(int index) {
+std::string why_unusable(int index, void (*load_more)() = nullptr) {
   // Adapters ask again for every tensor.
   thread_local int last_usable = -1;
   try {
     if (index != last_usable) gpu().probe(index);
     last_usable = index;
+    if (load_more != nullptr) load_more();
     return {};
   } catch (const DeviceError& error) {
     return error.what();
@@ -26,7 +30,7 @@ std::string why_unusable(int index) {
 
 /// Asked once, so that every automatic() of a process agrees.
 const std::string& why_no_first_gpu() {
-  static const std::string reason = why_unusable(0);
+  static const std::string reason = why_unusable(0, load_for_automatic_gpu);
   return reason;
 }
 
@@ -59,7 +63,7 @@ Device Device::parse(std::string_view text) {
     const auto parsed = std::from_chars(text.data() + prefix.size(), end, index);
     if (parsed.ec == std::errc{} && parsed.ptr == end) return cuda(index);
   }
-  throw ArgumentError{fmt::format("There is no device {}. Choose auto, cpu, cuda or cuda:N.", in_quotes(text))};
+  throw ArgumentError{fmt::format("There is no device {:?}. Choose auto, cpu, cuda or cuda:N.", text)};
 }
 
 void Device::release_cached_memory() const {

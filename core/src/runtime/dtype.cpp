@@ -5,6 +5,8 @@
 
 namespace spotter {
 
+using namespace detail::runtime;
+
 std::string_view name_of(DType dtype) {
   static constexpr std::array names{"float32",     "float64", "float16", "bfloat16", "float8_e4m3",
                                     "float8_e5m2", "int8",    "int16",   "int32",    "int64",

@@ -13,7 +13,7 @@
 #define SPOTTER_HOST_DEVICE
 #endif
 
-namespace spotter {
+namespace spotter::detail::runtime {
 
 struct Float16 {
   std::uint16_t bits;
@@ -111,4 +111,4 @@ SPOTTER_HOST_DEVICE decltype(auto) visit_dtype(DType dtype, Function&& function)
   return function(float{});
 }
 
-}  // namespace spotter
+}  // namespace spotter::detail::runtime

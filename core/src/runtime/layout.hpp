@@ -5,7 +5,7 @@
 
 #include "runtime/elements.hpp"
 
-namespace spotter {
+namespace spotter::detail::runtime {
 
 /// Where the elements of a view lie, with dimensions merged where possible. Plain data, so kernels can take it.
 struct Layout {
@@ -36,4 +36,4 @@ struct Layout {
   friend bool operator==(const Layout&, const Layout&) = default;
 };
 
-}  // namespace spotter
+}  // namespace spotter::detail::runtime

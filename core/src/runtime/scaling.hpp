@@ -7,7 +7,7 @@
 
 #include "runtime/elements.hpp"
 
-namespace spotter {
+namespace spotter::detail::runtime {
 
 /// To the nearest, and on a tie to the even one.
 template <class T>
@@ -50,4 +50,4 @@ void visit_scaling(DType target, DType source, Function function) {
   function(float{}, float{});
 }
 
-}  // namespace spotter
+}  // namespace spotter::detail::runtime

@@ -7,6 +7,9 @@
 #include "runtime/layout.hpp"
 
 namespace spotter {
+
+using namespace detail::runtime;
+
 namespace {
 
 std::size_t checked(std::size_t dimension, const Shape& shape) {

@@ -4,6 +4,8 @@
 
 namespace spotter {
 
+using namespace detail::runtime;
+
 Stopwatch::Stopwatch(Stream stream)
     : stream_{std::move(stream)}, device_start_{stream_.device().is_cpu() ? nullptr : gpu().mark(stream_)} {}
 

@@ -1,13 +1,18 @@
 #include <fmt/format.h>
 
+#include <spotter/runtime/allocator.hpp>
 #include <spotter/runtime/error.hpp>
 #include <spotter/runtime/tensor.hpp>
 
 #include "runtime/backend.hpp"
 #include "runtime/cpu/convert.hpp"
 #include "runtime/layout.hpp"
+#include "runtime/replaceable.hpp"
 
 namespace spotter {
+
+using namespace detail::runtime;
+
 namespace {
 
 Shape row_major_strides(const Shape& shape) {
@@ -60,7 +65,27 @@ void read_on(const Stream& stream, const TensorView& source, Work work) {
   if (foreign) gpu().order(stream, source.stream());
 }
 
+std::shared_ptr<void> allocate(std::size_t bytes, const Stream& stream) {
+  const auto supplied = stream.device().is_cpu() ? nullptr : Replaceable<DeviceAllocator>::get();
+  if (!supplied) return memory_of(stream.device()).allocate(bytes, stream);
+  std::shared_ptr<void> memory = (*supplied)(bytes, stream);
+  const auto action = [&] { return fmt::format("Allocating {} bytes on {}", bytes, stream.device().name()); };
+  if (!memory) throw OutOfMemoryError{action() + ": the allocator given to set_device_allocator() has no room."};
+  if (reinterpret_cast<std::uintptr_t>(memory.get()) % allocation_alignment != 0 ||
+      !gpu().misplaced(memory.get(), stream.device()).empty()) {
+    throw ArgumentError{
+        fmt::format("{}: the allocator given to set_device_allocator() must return memory of that GPU, "
+                    "aligned to {} bytes.",
+                    action(), allocation_alignment)};
+  }
+  return memory;
+}
+
 }  // namespace
+
+DeviceAllocator set_device_allocator(DeviceAllocator allocator) {
+  return Replaceable<DeviceAllocator>::replace(std::move(allocator));
+}
 
 TensorView::TensorView(const void* data, DType dtype, const Shape& shape, Stream stream, ViewOptions options)
     : TensorView{std::move(options), data, dtype, shape, std::move(stream)} {
@@ -161,7 +186,7 @@ void TensorView::read(void* values, DType dtype) const {
 
 Tensor Tensor::empty(const Shape& shape, DType dtype, const Stream& stream) {
   const std::size_t bytes = static_cast<std::size_t>(shape.elements()) * size_of(dtype);
-  std::shared_ptr<void> memory = bytes > 0 ? memory_of(stream.device()).allocate(bytes, stream) : nullptr;
+  std::shared_ptr<void> memory = bytes > 0 ? allocate(bytes, stream) : nullptr;
   const void* const data = memory.get();
   return Tensor{TensorView{{.keep_alive = std::move(memory)}, data, dtype, shape, stream}};
 }

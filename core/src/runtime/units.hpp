@@ -2,7 +2,7 @@
 
 #include "runtime/layout.hpp"
 
-namespace spotter {
+namespace spotter::detail::runtime {
 
 /// A tensor as slices along one dimension, and the range that count_within() looks for in each.
 struct Units {
@@ -22,4 +22,4 @@ struct Units {
   }
 };
 
-}  // namespace spotter
+}  // namespace spotter::detail::runtime

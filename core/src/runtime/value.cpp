@@ -8,9 +8,10 @@
 
 #include "runtime/backend.hpp"
 #include "runtime/cpu/convert.hpp"
-#include "support/text.hpp"
 
 namespace spotter {
+
+using namespace detail::runtime;
 
 /// The elements, or until they are first read, the download or the formula that they will come from.
 class Value::State {
@@ -104,9 +105,8 @@ Value Value::with_axes(Axes axes) const {
     const std::size_t labels = axis.labels.size();
     const std::size_t coordinates = axis.coordinates.size();
     if ((labels > 0 && coordinates > 0) || static_cast<std::int64_t>(labels + coordinates) != shape()[dimension]) {
-      throw ArgumentError{fmt::format("with_axes: axis {} needs {} labels or {} coordinates, but has {} and {}.",
-                                      in_quotes(axis.name), shape()[dimension], shape()[dimension], labels,
-                                      coordinates)};
+      throw ArgumentError{fmt::format("with_axes: axis {:?} needs {} labels or {} coordinates, but has {} and {}.",
+                                      axis.name, shape()[dimension], shape()[dimension], labels, coordinates)};
     }
   }
   Value value = *this;

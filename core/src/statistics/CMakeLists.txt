@@ -1,11 +1,15 @@
-target_sources(spotter PRIVATE
+spotter_module(statistics INTERNALS runtime)
+target_sources(spotter_statistics_objects PRIVATE
   batch.cpp engine.cpp precision.cpp request.cpp results.cpp table.cpp ranks/combine.cpp ranks/search.cpp
   cpu/backend.cpp cpu/brackets.cpp cpu/census.cpp cpu/kernels.cpp cpu/measure.cpp cpu/radix.cpp cpu/sieve.cpp)
-target_link_libraries(spotter PRIVATE hwy::hwy)
+target_link_libraries(spotter_statistics_objects PRIVATE hwy::hwy)
 # Lets the compiler vectorise the decoding of small floats; no result changes.
-set_property(SOURCE cpu/kernels.cpp TARGET_DIRECTORY spotter PROPERTY COMPILE_OPTIONS -fno-trapping-math)
-set_property(SOURCE cpu/kernels.cpp TARGET_DIRECTORY spotter PROPERTY SKIP_PRECOMPILE_HEADERS ON)
+set_property(SOURCE cpu/kernels.cpp PROPERTY COMPILE_OPTIONS -fno-trapping-math)
+set_property(SOURCE cpu/kernels.cpp PROPERTY SKIP_PRECOMPILE_HEADERS ON)
 
 if(SPOTTER_HAS_CUDA)
+  spotter_objects(spotter_statistics_cuda)
+  target_link_libraries(spotter_statistics_cuda PRIVATE CUDA::cudart)
+  target_link_libraries(spotter_cuda PRIVATE spotter_statistics_cuda)
   add_subdirectory(cuda)
 endif()

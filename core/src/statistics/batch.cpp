@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <spotter/runtime/error.hpp>
 
-#include "runtime/cuda_module.hpp"
+#include "runtime/plugin.hpp"
 
 namespace spotter::detail::statistics {
 

@@ -6,6 +6,8 @@
 
 namespace spotter::detail::statistics {
 
+using namespace runtime;
+
 inline constexpr int most_bins = 4096;
 
 /// Equal bins from min to max, with the edges of `numpy.linspace`. Each holds its lower edge, and the last both.

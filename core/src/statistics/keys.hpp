@@ -9,6 +9,8 @@
 
 namespace spotter::detail::statistics {
 
+using namespace runtime;
+
 template <class T>
 using Key = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>;
 

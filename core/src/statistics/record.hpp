@@ -10,6 +10,8 @@
 
 namespace spotter::detail::statistics {
 
+using namespace runtime;
+
 /// The start of every record. Without a finite value only the counts are read, and only they need be written.
 struct RecordHead {
   double nans, posinfs, neginfs, zeros;

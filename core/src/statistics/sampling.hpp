@@ -12,6 +12,8 @@
 
 namespace spotter::detail::statistics {
 
+using namespace runtime;
+
 /// The most brackets in one pass. A class is a bracket and the gap above it. Eight are found in three comparisons.
 inline constexpr int classes = 8;
 

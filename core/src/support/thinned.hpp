@@ -4,7 +4,6 @@
 #include <cmath>
 #include <cstdint>
 #include <limits>
-#include <spotter/training/serializer.hpp>
 #include <vector>
 
 namespace spotter {
@@ -59,6 +58,7 @@ class Thinned {
     return all;
   }
 
+  template <class Serializer>
   void serialize(const Serializer& fields) {
     constexpr std::size_t each = 7;
     std::vector<double> flat;

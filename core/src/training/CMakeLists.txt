@@ -1,4 +1,5 @@
-target_sources(spotter PRIVATE
+spotter_module(training USES statistics INTERNALS runtime support)
+target_sources(spotter_training_objects PRIVATE
   column.cpp
   context.cpp
   finding.cpp

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <cstdio>
 #include <cstring>
 #include <exception>
 #include <spotter/runtime/error.hpp>
+#include <spotter/runtime/notice.hpp>
 #include <string>
 #include <utility>
 
@@ -19,10 +19,8 @@ inline std::string message_of(std::exception_ptr error) {
   }
 }
 
-/// Writes an error that cannot be thrown to standard error.
-inline void print_error(const char* when, std::exception_ptr error) {
-  std::fprintf(stderr, "spotter: %s: %s\n", when, message_of(error).c_str());
-}
+/// Gives notice of an error that cannot be thrown.
+inline void print_error(const char* when, std::exception_ptr error) { notice(when + (": " + message_of(error))); }
 
 /// Whether both are errors of files that end alike, as when a full disk stops every writer.
 inline bool has_same_cause(std::exception_ptr a, std::exception_ptr b) {

@@ -18,7 +18,7 @@ void average_bucket(Communicator& ranks, std::span<const TensorView> gradients, 
   // Without examples there is nothing to add, and the gradients may be NaN.
   const Tensor bucket =
       (share > 0 ? Tensor::empty : Tensor::zeros)({size}, summed_as(gradients[0]), gradients[0].stream());
-  MemoryBackend& memory = memory_of(bucket.device());
+  auto& memory = detail::runtime::memory_of(bucket.device());
   std::vector<TensorView> places;
   for (std::int64_t start = 0; const TensorView& gradient : gradients) {
     places.push_back(bucket.rows(start, start + gradient.size()));

@@ -58,8 +58,8 @@ void ReporterThread::open(const RunDescription& run) {
   if (slots_.empty()) return;
   thread_ = std::thread{[this, device = run.device] {
     if (!device.is_cpu()) {
-      gpu().make_current(device.index());
-      gpu().ignore_captures();
+      detail::runtime::gpu().make_current(device.index());
+      detail::runtime::gpu().ignore_captures();
     }
     work();
   }};

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <spotter/runtime/error.hpp>
+#include <spotter/runtime/notice.hpp>
 
 #include "support/text.hpp"
 #include "training/run.hpp"
@@ -39,8 +40,8 @@ void compare_frozen(const std::string& saved, const std::vector<Parameter>& para
   };
   const auto first = std::ranges::find_if(parameters, differs);
   if (first == parameters.end()) return;
-  fmt::print(stderr, "spotter: {} is {} now, and was not in the saved run. A resume leaves that to the program.\n",
-             in_quotes(first->name), first->trained ? "trained" : "frozen");
+  notice(fmt::format("{} is {} now, and was not in the saved run. A resume leaves that to the program.",
+                     in_quotes(first->name), first->trained ? "trained" : "frozen"));
 }
 
 }  // namespace

@@ -2,9 +2,10 @@
 #include <spotter/runtime/text.hpp>
 
 #include <algorithm>
-#include <iostream>
+#include <ostream>
 #include <spotter/extensions/health_check.hpp>
 #include <spotter/extensions/snapshot_file.hpp>
+#include <spotter/runtime/notice.hpp>
 #include <utility>
 
 namespace spotter {
@@ -89,16 +90,18 @@ void HealthCheck::examine_oldest(Context& context) {
 }
 
 void HealthCheck::print(const std::vector<Finding>& findings) const {
-  std::string text;
+  const auto print = [&](const std::string& line) {
+    if (options_.out == nullptr) return notice(line);
+    *options_.out << "spotter: " + line + "\n" << std::flush;
+  };
   for (auto first = findings.begin(); first != findings.end();) {
     const auto end =
         std::find_if(first, findings.end(), [&](const Finding& other) { return other.rule != first->rule; });
     const auto shown = first + std::min<std::ptrdiff_t>(end - first, most_printed_for_a_rule);
-    for (auto finding = first; finding != shown; ++finding) text += fmt::format("spotter: {}\n", to_string(*finding));
-    if (shown != end) text += fmt::format("spotter: {} in {} more.\n", printable(first->rule), end - shown);
+    for (auto finding = first; finding != shown; ++finding) print(to_string(*finding));
+    if (shown != end) print(fmt::format("{} in {} more.", printable(first->rule), end - shown));
     first = end;
   }
-  (options_.out != nullptr ? *options_.out : std::cerr) << text << std::flush;
 }
 
 }  // namespace spotter

@@ -6,6 +6,10 @@
 #include <string>
 #include <vector>
 
+namespace spotter::detail::nn {
+class GradientTarget;
+}
+
 namespace spotter::nn {
 
 /// A trained float32 tensor with its gradient. Copies are the same weight, so giving one to two layers ties them.
@@ -35,7 +39,7 @@ class SPOTTER_API Weight {
   friend bool operator==(const Weight&, const Weight&) = default;
 
  private:
-  friend class GradientTarget;
+  friend class detail::nn::GradientTarget;
   struct State;
   std::shared_ptr<State> state_;
 };

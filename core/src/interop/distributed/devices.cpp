@@ -4,14 +4,24 @@
 
 #include "interop/distributed/nccl_module.hpp"
 #include "runtime/backend.hpp"
-#include "runtime/cuda_module.hpp"
+#include "runtime/plugin.hpp"
+
+namespace spotter::detail::interop {
+
+NcclModule& nccl_module() {
+  static NcclModule* const module =
+      reinterpret_cast<NcclModule* (*)()>(runtime::plugin_symbol("NCCL", "libspotter_nccl.so", "spotter_nccl"))();
+  return *module;
+}
+
+}  // namespace spotter::detail::interop
 
 namespace spotter::distributed {
 namespace {
 
 bool is_usable(int index) {
   try {
-    gpu().make_current(index);
+    detail::runtime::gpu().make_current(index);
     return !Device::cuda(index).is_cpu();
   } catch (const DeviceError&) {
     return false;
@@ -19,12 +29,6 @@ bool is_usable(int index) {
 }
 
 }  // namespace
-
-NcclModule& nccl_module() {
-  static NcclModule* const module =
-      reinterpret_cast<NcclModule* (*)()>(module_symbol("NCCL", "libspotter_nccl.so", "spotter_nccl"))();
-  return *module;
-}
 
 Device local_device(const Communicator& ranks, std::string_view choice) {
   const int place = ranks.local_rank();
@@ -38,7 +42,7 @@ Device local_device(const Communicator& ranks, std::string_view choice) {
 
 std::shared_ptr<Communicator> from_nccl(void* nccl) {
   if (nccl == nullptr) throw ArgumentError{"from_nccl: the communicator is null."};
-  return nccl_module().borrow(nccl);
+  return detail::interop::nccl_module().borrow(nccl);
 }
 
 }  // namespace spotter::distributed

@@ -2,7 +2,7 @@
 
 #include <cstdlib>
 
-namespace spotter::distributed {
+namespace spotter::detail::interop {
 
 /// Whether mpirun, mpiexec or srun with MPI support started this process.
 inline bool under_launcher() {
@@ -10,4 +10,4 @@ inline bool under_launcher() {
          std::getenv("PMI_RANK") != nullptr;
 }
 
-}  // namespace spotter::distributed
+}  // namespace spotter::detail::interop

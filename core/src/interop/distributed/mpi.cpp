@@ -2,6 +2,7 @@
 
 #include <cstring>
 #include <spotter/distributed.hpp>
+#include <spotter/runtime/notice.hpp>
 #include <vector>
 
 #include "interop/distributed/launcher.hpp"
@@ -9,7 +10,7 @@
 #include "interop/distributed/watch.hpp"
 #include "runtime/backend.hpp"
 
-namespace spotter::distributed {
+namespace spotter::detail::interop {
 namespace {
 
 /// Bounds the staging memory, and keeps counts within MPI's int.
@@ -26,7 +27,7 @@ class MpiCommunicator final : public Communicator {
     check_mpi(MPI_Comm_split_type(comm_, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &machine));
     MPI_Comm_rank(machine, &local_rank_);
     MPI_Comm_free(&machine);
-    if (nccl != nullptr) nccl_ = from_nccl(nccl);
+    if (nccl != nullptr) nccl_ = distributed::from_nccl(nccl);
   }
 
   MpiCommunicator(const MpiCommunicator&) = delete;
@@ -86,7 +87,7 @@ class MpiCommunicator final : public Communicator {
     for (std::int64_t begin = 0; begin < flat.size(); begin += most) {
       const TensorView piece = flat.rows(begin, std::min(begin + most, flat.size()));
       const bool on_host = piece.device().is_cpu();
-      const std::unique_ptr<Download> download = on_host ? nullptr : gpu().download(piece);
+      const auto download = on_host ? nullptr : runtime::gpu().download(piece);
       std::memcpy(staging_.get(), on_host ? piece.data() : download->wait(), piece.bytes());
       MPI_Request request = MPI_REQUEST_NULL;
       check_mpi(start(piece, &request));
@@ -94,7 +95,7 @@ class MpiCommunicator final : public Communicator {
       if (on_host) {
         std::memcpy(piece.data(), staging_.get(), piece.bytes());
       } else {
-        gpu().upload(piece, staging_.get());
+        runtime::gpu().upload(piece, staging_.get());
       }
     }
   }
@@ -136,8 +137,7 @@ class MpiCommunicator final : public Communicator {
       std::shared_ptr<Communicator> joined;
       if (all_can([&] { joined = nccl_module().join(id, part_, device); })) return joined;
     }
-    if (rank() == 0)
-      fmt::print(stderr, "spotter: GPU tensors go through host memory and MPI, without NCCL: {}.\n", reason);
+    if (rank() == 0) notice(fmt::format("GPU tensors go through host memory and MPI, without NCCL: {}.", reason));
     return nullptr;
   }
 
@@ -176,14 +176,14 @@ std::shared_ptr<Communicator> join_world() {
 
 }  // namespace
 
-std::shared_ptr<Communicator> world() {
-  // Never destroyed, since end_mpi() comes later.
-  static const auto* const ranks = new std::shared_ptr<Communicator>{join_world()};
-  return *ranks;
-}
-
-std::shared_ptr<Communicator> detail::from_mpi_handle(int handle, void* nccl) {
+std::shared_ptr<Communicator> from_mpi_handle(int handle, void* nccl) {
   return std::make_shared<MpiCommunicator>(MPI_Comm_f2c(handle), nccl);
 }
 
-}  // namespace spotter::distributed
+}  // namespace spotter::detail::interop
+
+std::shared_ptr<spotter::Communicator> spotter::distributed::world() {
+  // Never destroyed, since end_mpi() comes later.
+  static const auto* const ranks = new std::shared_ptr<Communicator>{detail::interop::join_world()};
+  return *ranks;
+}

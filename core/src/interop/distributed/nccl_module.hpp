@@ -6,7 +6,7 @@
 #include <memory>
 #include <spotter/runtime/communicator.hpp>
 
-namespace spotter::distributed {
+namespace spotter::detail::interop {
 
 class NcclModule {
  public:
@@ -34,4 +34,4 @@ inline void check_operand(const TensorView& values, bool reduced) {
   throw ArgumentError{"A collective call needs a contiguous tensor, and all_reduce one of float32, float64 or int64."};
 }
 
-}  // namespace spotter::distributed
+}  // namespace spotter::detail::interop

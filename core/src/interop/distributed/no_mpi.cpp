@@ -4,14 +4,15 @@
 
 #include "launcher.hpp"
 
-namespace spotter::distributed {
+namespace spotter {
 
-std::shared_ptr<Communicator> detail::from_mpi_handle(int /*handle*/, void* /*nccl*/) {
+std::shared_ptr<Communicator> detail::interop::from_mpi_handle(int /*handle*/, void* /*nccl*/) {
   throw Error{"Joining the other ranks: this build of Spotter has no MPI. Install Open MPI, and build it again."};
 }
 
-std::shared_ptr<Communicator> world() {
-  return under_launcher() ? detail::from_mpi_handle(0, nullptr) : std::make_shared<Communicator>();
+std::shared_ptr<Communicator> distributed::world() {
+  return detail::interop::under_launcher() ? detail::interop::from_mpi_handle(0, nullptr)
+                                           : std::make_shared<Communicator>();
 }
 
-}  // namespace spotter::distributed
+}  // namespace spotter

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-namespace spotter::distributed {
+namespace spotter::detail::interop {
 namespace {
 
 using Clock = std::chrono::steady_clock;
@@ -150,4 +150,4 @@ void Watch::read_notices() {
   }
 }
 
-}  // namespace spotter::distributed
+}  // namespace spotter::detail::interop

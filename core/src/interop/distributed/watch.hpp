@@ -7,7 +7,7 @@
 #include <spotter/runtime/communicator.hpp>
 #include <string>
 
-namespace spotter::distributed {
+namespace spotter::detail::interop {
 
 /// Throws Error for a failed MPI call.
 void check_mpi(int status);
@@ -63,4 +63,4 @@ class Watch {
   bool left_ = false;
 };
 
-}  // namespace spotter::distributed
+}  // namespace spotter::detail::interop

@@ -2,11 +2,9 @@
 
 #include "nn/backend.hpp"
 
-#include <cblas.h>
-
 #include <algorithm>
 
-#include "runtime/cuda_module.hpp"
+#include "runtime/plugin.hpp"
 
 #define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SSE4)
 #define HWY_TARGET_INCLUDE "nn/cpu/backend.cpp"
@@ -14,7 +12,7 @@
 #include <hwy/highway.h>
 
 HWY_BEFORE_NAMESPACE();
-namespace spotter::nn::HWY_NAMESPACE {
+namespace spotter::detail::nn::HWY_NAMESPACE {
 
 // The arguments are copies, which no store in the loop can alias.
 template <class Op>
@@ -44,12 +42,6 @@ inline double sum_of_squares(const float* values, std::int64_t size) {
 
 class CpuBackend final : public Backend {
  public:
-  void multiply(const Product& p, const Stream&) override {
-    cblas_sgemm(CblasRowMajor, p.a.transposed ? CblasTrans : CblasNoTrans, p.b.transposed ? CblasTrans : CblasNoTrans,
-                p.rows, p.columns, p.depth, 1, p.a.values, p.a_stride(), p.b.values, p.b_stride(), p.accumulate ? 1 : 0,
-                p.result, p.columns);
-  }
-
   void run(const Operation& operation, std::int64_t rows, std::int64_t columns, const Stream&) override {
     std::visit([&](const auto& known) { run_grid(known, rows, columns); }, operation);
   }
@@ -87,11 +79,11 @@ Backend* cpu_backend() {
   return backend;
 }
 
-}  // namespace spotter::nn::HWY_NAMESPACE
+}  // namespace spotter::detail::nn::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace spotter::nn {
+namespace spotter::detail::nn {
 
 HWY_EXPORT(cpu_backend);
 
@@ -99,5 +91,5 @@ Backend& backend_of(const Stream& stream) {
   return stream.device().is_cpu() ? *HWY_DYNAMIC_DISPATCH(cpu_backend)() : cuda_backend<Backend>("spotter_cuda_nn");
 }
 
-}  // namespace spotter::nn
+}  // namespace spotter::detail::nn
 #endif

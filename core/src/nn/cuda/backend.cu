@@ -1,16 +1,10 @@
-#include <cublas_v2.h>
-
 #include <algorithm>
 #include <cub/block/block_reduce.cuh>
-#include <map>
-#include <mutex>
-#include <spotter/runtime/error.hpp>
-#include <string>
 
 #include "nn/backend.hpp"
 #include "runtime/cuda/calls.hpp"
 
-namespace spotter::nn {
+namespace spotter::detail::nn {
 namespace {
 
 constexpr int threads = 256;
@@ -92,29 +86,8 @@ __global__ void squares_kernel(Norms* squares, const __grid_constant__ Weights w
   if (threadIdx.x == 0) squares[weight.index * square_parts + blockIdx.x] = own;
 }
 
-void check_blas(cublasStatus_t status) {
-  if (status == CUBLAS_STATUS_SUCCESS) return;
-  if (status == CUBLAS_STATUS_ALLOC_FAILED)
-    throw OutOfMemoryError{"cuBLAS is out of device memory. Use a smaller batch, model or data set, or the CPU."};
-  throw DeviceError{std::string{"cuBLAS failed while multiplying matrices: "} + cublasGetStatusString(status) + "."};
-}
-
 class CudaBackend final : public Backend {
  public:
-  void multiply(const Product& p, const Stream& stream) override {
-    const DeviceScope scope{stream};
-    const std::lock_guard lock{mutex_};
-    cublasHandle_t& handle = handles_[stream.device().index()];
-    if (handle == nullptr) check_blas(cublasCreate(&handle));
-    check_blas(cublasSetStream(handle, native(stream)));
-    const float one = 1;
-    const float kept = p.accumulate ? 1 : 0;
-    // cuBLAS is column-major, so it computes the transposed product.
-    check_blas(cublasSgemm(handle, p.b.transposed ? CUBLAS_OP_T : CUBLAS_OP_N,
-                           p.a.transposed ? CUBLAS_OP_T : CUBLAS_OP_N, p.columns, p.rows, p.depth, &one, p.b.values,
-                           p.b_stride(), p.a.values, p.a_stride(), &kept, p.result, p.columns));
-  }
-
   void run(const Operation& operation, std::int64_t rows, std::int64_t columns, const Stream& stream) override {
     std::visit([&](const auto& known) { run_grid(known, rows, columns, stream); }, operation);
   }
@@ -145,14 +118,10 @@ class CudaBackend final : public Backend {
       launch(squares_kernel, {dim3(square_parts, group.count), threads}, stream, squares, group);
     });
   }
-
- private:
-  std::mutex mutex_;
-  std::map<int, cublasHandle_t> handles_;
 };
 
 }  // namespace
 
 extern "C" SPOTTER_API Backend* spotter_cuda_nn() { return new CudaBackend; }
 
-}  // namespace spotter::nn
+}  // namespace spotter::detail::nn

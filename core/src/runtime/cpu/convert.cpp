@@ -9,7 +9,7 @@
 #include "runtime/cpu/denormals.hpp"
 #include "runtime/elements.hpp"
 
-namespace spotter {
+namespace spotter::detail::runtime {
 namespace {
 
 /// A long double holds every value of every dtype.
@@ -48,4 +48,4 @@ void convert(void* target, DType target_dtype, const void* source, DType source_
   });
 }
 
-}  // namespace spotter
+}  // namespace spotter::detail::runtime

@@ -6,7 +6,7 @@
 #include <cfenv>
 #endif
 
-namespace spotter {
+namespace spotter::detail::runtime {
 
 /// Gives this thread IEEE arithmetic for a scope. Training programs often flush denormals to zero, which would
 /// make them compare equal to zero here.
@@ -33,4 +33,4 @@ class KeepDenormals {
 #endif
 };
 
-}  // namespace spotter
+}  // namespace spotter::detail::runtime

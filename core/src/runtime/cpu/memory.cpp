@@ -10,7 +10,7 @@
 #include "runtime/backend.hpp"
 #include "runtime/scaling.hpp"
 
-namespace spotter {
+namespace spotter::detail::runtime {
 namespace {
 
 class CpuMemory final : public MemoryBackend {
@@ -99,4 +99,4 @@ MemoryBackend& cpu_memory() {
   return *memory;
 }
 
-}  // namespace spotter
+}  // namespace spotter::detail::runtime

@@ -12,7 +12,7 @@
 
 #include "runtime/cpu/denormals.hpp"
 
-namespace spotter {
+namespace spotter::detail::runtime {
 namespace {
 
 /// Threads that sleep when idle: spinning ones would take cores from the BLAS library's. Never destroyed, because
@@ -71,4 +71,4 @@ void parallel_for(std::int64_t count, int workers, const std::function<void(std:
   loop->wait();
 }
 
-}  // namespace spotter
+}  // namespace spotter::detail::runtime

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <functional>
 
-namespace spotter {
+namespace spotter::detail::runtime {
 
 /// The cores that this process may run on.
 int available_cores();
@@ -13,4 +13,4 @@ int available_cores();
 /// Tasks run with denormals kept, and must not throw.
 void parallel_for(std::int64_t count, int workers, const std::function<void(std::int64_t index, int worker)>& task);
 
-}  // namespace spotter
+}  // namespace spotter::detail::runtime

@@ -8,7 +8,7 @@
 #include "runtime/cuda/elementwise.hpp"
 #include "runtime/cuda/pools.hpp"
 
-namespace spotter {
+namespace spotter::detail::runtime {
 namespace {
 
 /// Throws the reason, as a clause, why CUDA cannot be used at all.
@@ -162,4 +162,4 @@ class CudaRuntime final : public GpuBackend {
 
 extern "C" SPOTTER_API GpuBackend* spotter_cuda_runtime() { return new CudaRuntime; }
 
-}  // namespace spotter
+}  // namespace spotter::detail::runtime

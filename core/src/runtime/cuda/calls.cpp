@@ -4,7 +4,7 @@
 
 #include <spotter/runtime/error.hpp>
 
-namespace spotter {
+namespace spotter::detail::runtime {
 
 void check(cudaError_t status, std::string_view action) {
   if (status == cudaSuccess) return;
@@ -23,4 +23,4 @@ DeviceScope::~DeviceScope() {
   if (previous_ != current_) cudaSetDevice(previous_);
 }
 
-}  // namespace spotter
+}  // namespace spotter::detail::runtime

@@ -9,7 +9,7 @@
 #include <string_view>
 #include <utility>
 
-namespace spotter {
+namespace spotter::detail::runtime {
 
 /// Throws DeviceError or OutOfMemoryError for a failed call, which it clears from the thread's error state.
 /// `action` completes the sentence "CUDA failed while ...".
@@ -45,4 +45,4 @@ void launch(void (*kernel)(Parameters...), const Grid& grid, const Stream& strea
   check(cudaLaunchKernelEx(&config, kernel, std::forward<Arguments>(arguments)...), "launching a kernel");
 }
 
-}  // namespace spotter
+}  // namespace spotter::detail::runtime

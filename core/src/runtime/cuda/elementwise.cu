@@ -4,7 +4,7 @@
 #include "runtime/cuda/elementwise.hpp"
 #include "runtime/scaling.hpp"
 
-namespace spotter {
+namespace spotter::detail::runtime {
 namespace {
 
 struct Operand {
@@ -103,4 +103,4 @@ cudaError_t find_kernels() {
   return cudaFuncGetAttributes(&attributes, copy_kernel<std::uint8_t>);
 }
 
-}  // namespace spotter
+}  // namespace spotter::detail::runtime

@@ -8,7 +8,7 @@
 
 #include "runtime/units.hpp"
 
-namespace spotter {
+namespace spotter::detail::runtime {
 
 void copy_elements(const TensorView& target, const TensorView& source);
 
@@ -19,4 +19,4 @@ void count_elements_within(const TensorView& counts, const Units& units);
 /// Fails if the module has no code that the current device can run.
 cudaError_t find_kernels();
 
-}  // namespace spotter
+}  // namespace spotter::detail::runtime

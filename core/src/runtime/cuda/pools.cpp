@@ -16,7 +16,7 @@
 
 #include "runtime/cuda/calls.hpp"
 
-namespace spotter {
+namespace spotter::detail::runtime {
 namespace {
 
 constexpr std::size_t megabyte = std::size_t{1} << 20;
@@ -328,4 +328,4 @@ std::unique_ptr<Download> download_staged(const void* source, std::size_t bytes,
   return download;
 }
 
-}  // namespace spotter
+}  // namespace spotter::detail::runtime

@@ -9,7 +9,7 @@
 
 #include "runtime/backend.hpp"
 
-namespace spotter {
+namespace spotter::detail::runtime {
 
 /// Memory that goes back to the pool of its stream, where only later work on that stream can get it again.
 std::shared_ptr<void> allocate_on_device(std::size_t bytes, const Stream& stream);
@@ -25,4 +25,4 @@ void upload_staged(void* target, const void* source, std::size_t bytes, const St
 
 std::unique_ptr<Download> download_staged(const void* source, std::size_t bytes, const Stream& stream);
 
-}  // namespace spotter
+}  // namespace spotter::detail::runtime

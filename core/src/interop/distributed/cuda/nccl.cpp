@@ -8,7 +8,10 @@
 #include "interop/distributed/nccl_module.hpp"
 #include "runtime/cuda/calls.hpp"
 
-namespace spotter::distributed {
+namespace spotter::detail::interop {
+
+using namespace runtime;
+
 namespace {
 
 void check_nccl(ncclResult_t status, std::string_view action) {
@@ -115,4 +118,4 @@ class Module final : public NcclModule {
 
 extern "C" SPOTTER_API NcclModule* spotter_nccl() { return new Module; }
 
-}  // namespace spotter::distributed
+}  // namespace spotter::detail::interop

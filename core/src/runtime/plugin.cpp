@@ -1,4 +1,4 @@
-#include "runtime/cuda_module.hpp"
+#include "runtime/plugin.hpp"
 
 #include <dlfcn.h>
 #include <fmt/format.h>
@@ -8,7 +8,7 @@
 
 #include "runtime/backend.hpp"
 
-namespace spotter {
+namespace spotter::detail::runtime {
 namespace {
 
 constexpr char in_this_library = 0;
@@ -23,7 +23,7 @@ const std::filesystem::path library_folder = [] {
 
 }  // namespace
 
-void* module_symbol(const char* title, const char* file, const char* name) {
+void* plugin_symbol(const char* title, const char* file, const char* name) {
   const std::filesystem::path path = library_folder / file;
   if (std::error_code ignored; !std::filesystem::exists(path, ignored)) {
     throw DeviceError{fmt::format("this build of Spotter has no {} module", title)};
@@ -37,4 +37,4 @@ void* module_symbol(const char* title, const char* file, const char* name) {
 
 GpuBackend& gpu() { return cuda_backend<GpuBackend>("spotter_cuda_runtime"); }
 
-}  // namespace spotter
+}  // namespace spotter::detail::runtime
