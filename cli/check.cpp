@@ -7,6 +7,9 @@
 #include "support/text.hpp"
 
 namespace spotter::cli {
+
+using namespace detail::support;
+
 namespace {
 
 /// Walks down one column, a block of rows at a time.
@@ -14,10 +17,10 @@ class Cursor {
  public:
   Cursor(const ReportReader& report, const ReportColumn& column) : report_{&report}, column_{&column} {}
 
-  static constexpr std::int64_t past_the_end = INT64_MAX;
+  static constexpr std::int64_t no_more_rows = INT64_MAX;
 
   [[nodiscard]] std::int64_t iteration() const {
-    return row_ < column_->iterations.size() ? column_->iterations[row_] : past_the_end;
+    return row_ < column_->iterations.size() ? column_->iterations[row_] : no_more_rows;
   }
 
   /// Adds the row to `values`, unless nothing was reported in it, and moves on.
@@ -52,17 +55,17 @@ std::vector<Finding> diagnose(const ReportReader& report, Diagnosis diagnosis) {
   }
   while (!cursors.empty()) {
     const std::int64_t iteration = std::ranges::min_element(cursors, {}, &Cursor::iteration)->iteration();
-    if (iteration == Cursor::past_the_end) break;
+    if (iteration == Cursor::no_more_rows) break;
     std::vector<Observation::Entry> values;
     for (Cursor& cursor : cursors) {
       if (cursor.iteration() == iteration) cursor.take(values);
     }
     if (iteration == 0) continue;
     for (Finding& finding : diagnosis.examine(iteration, values)) {
-      const auto says_the_same = [&](const Finding& known) {
+      const auto is_duplicate = [&](const Finding& known) {
         return known.rule == finding.rule && (known.tensor == finding.tensor || known.rule == "non-finite");
       };
-      if (std::ranges::none_of(all, says_the_same)) all.push_back(std::move(finding));
+      if (std::ranges::none_of(all, is_duplicate)) all.push_back(std::move(finding));
     }
   }
   std::ranges::stable_sort(all, {}, &Finding::found_at);

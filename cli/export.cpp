@@ -11,6 +11,9 @@
 #include "support/text.hpp"
 
 namespace spotter::cli {
+
+using namespace detail::support;
+
 namespace {
 
 /// Quoted where needed. A spreadsheet takes none of it for a formula, and a terminal none for a command.
@@ -58,18 +61,18 @@ class Writer {
   }
 
   void write(const ReportReader& report, const ReportColumn& column) {
-    std::vector<std::string> middles;
-    middles.reserve(column.shape.elements());
+    std::vector<std::string> cell_fields;
+    cell_fields.reserve(column.shape.elements());
     for (std::int64_t cell = 0; cell < column.shape.elements(); ++cell)
-      middles.push_back(middle(column.key, place_of(column, cell)));
+      cell_fields.push_back(fields_of(column.key, place_of(column, cell)));
     for_each_row(report, column, [&](std::size_t row, std::span<const double> cells) {
       for (std::size_t cell = 0; cell < cells.size(); ++cell) {
         if (ReportReader::absent(cells[cell])) continue;
         if (json_) {
           fmt::print("{}\n{{\"iteration\":{},{},\"value\":{}}}", std::exchange(started_, true) ? "," : "",
-                     column.iterations[row], middles[cell], number(cells[cell]));
+                     column.iterations[row], cell_fields[cell], number(cells[cell]));
         } else {
-          fmt::print("{},{},{}\n", column.iterations[row], middles[cell], number(cells[cell]));
+          fmt::print("{},{},{}\n", column.iterations[row], cell_fields[cell], number(cells[cell]));
         }
       }
     });
@@ -84,7 +87,7 @@ class Writer {
   }
 
   /// The fields that a cell has in every row.
-  [[nodiscard]] std::string middle(const std::string& key, const Place& place) const {
+  [[nodiscard]] std::string fields_of(const std::string& key, const Place& place) const {
     const std::string coordinate = place.coordinate ? number(*place.coordinate) : json_ ? "null" : "";
     if (!json_) return fmt::format("{},{},{}", csv_text(key), csv_text(place.label.value_or("")), coordinate);
     return fmt::format(R"("key":{},"parameter":{},"coordinate":{})", to_text(key),

@@ -12,13 +12,16 @@
 #include "table.hpp"
 
 namespace spotter::cli {
+
+using namespace detail::support;
+
 namespace {
 
 constexpr std::size_t bars_in_sparkline = 24;
 
 std::string number(double value) { return ReportReader::absent(value) ? "" : fmt::format("{:.4g}", value); }
 
-/// A bar for the mean over each of some equal stretches of rows; "!" where that is not finite.
+/// A bar for the mean over each of some equal buckets of rows; "!" where that is not finite.
 class Sparkline {
  public:
   Sparkline(std::size_t rows, std::size_t length) : rows_{rows}, sums_(std::min(rows, length)), counts_(sums_.size()) {}
@@ -54,10 +57,10 @@ class Sparkline {
 
 /// The latest value of each cell, looking back only as far as one may be missing.
 std::vector<double> latest(const ReportReader& report, const ReportColumn& column) {
-  constexpr std::size_t most_rows = 64;
+  constexpr std::size_t max_rows = 64;
   const std::size_t rows = column.iterations.size();
   const auto width = static_cast<std::size_t>(column.shape.elements());
-  const std::vector<double> cells = report.read(column.key, rows - std::min(rows, most_rows), rows);
+  const std::vector<double> cells = report.read(column.key, rows - std::min(rows, max_rows), rows);
   std::vector<double> found(cells.begin(), cells.begin() + static_cast<std::ptrdiff_t>(width));
   for (std::size_t cell = width; cell < cells.size(); ++cell) {
     if (!ReportReader::absent(cells[cell])) found[cell % width] = cells[cell];
@@ -83,17 +86,17 @@ std::string describe_run(const ReportReader& report, const std::filesystem::path
 }
 
 std::string describe_findings(const ReportReader& report) {
-  constexpr std::size_t most_shown = 10;
+  constexpr std::size_t max_shown = 10;
   const std::span<const Finding> all = report.findings();
   if (all.empty()) return "";
   std::string text = fmt::format("{} finding{}\n", all.size(), all.size() == 1 ? "" : "s");
-  for (const Finding& finding : all.first(std::min(all.size(), most_shown)))
+  for (const Finding& finding : all.first(std::min(all.size(), max_shown)))
     text += fmt::format("  {}\n", to_string(finding));
-  return text + (all.size() > most_shown ? "  spotter check lists the rest.\n\n" : "\n");
+  return text + (all.size() > max_shown ? "  spotter check lists the rest.\n\n" : "\n");
 }
 
 /// Which extreme is the best, where the name tells.
-std::string best_of(std::string_view name, const Thinned::Stretch& all) {
+std::string best_of(std::string_view name, const Thinned::Bucket& all) {
   const auto has = [name](std::initializer_list<const char*> words) {
     return std::ranges::any_of(words, [&](const char* word) { return name.find(word) != std::string::npos; });
   };
@@ -108,7 +111,7 @@ std::string describe_metrics(const ReportReader& report) {
   for (const ReportColumn& column : report.columns()) {
     if (!is_metric(column)) continue;
     Sparkline history{column.iterations.size(), bars_in_sparkline};
-    Thinned::Stretch all;
+    Thinned::Bucket all;
     std::optional<double> last;
     for_each_row(report, column, [&](std::size_t row, std::span<const double> cells) {
       if (ReportReader::absent(cells[0])) return;

@@ -10,6 +10,9 @@
 #include "tensors/tensor_file.hpp"
 
 namespace spotter::cli {
+
+using namespace detail::support;
+
 namespace {
 
 void print_json(const std::vector<NamedTensor>& tensors, const std::vector<TensorStatistics>& results) {

@@ -18,7 +18,7 @@ constexpr double for_curves = 0.15;
 constexpr double for_layers = 0.7;
 constexpr double for_images = 0.15;
 
-constexpr std::size_t most_percentiles = 7;
+constexpr std::size_t max_percentiles = 7;
 constexpr double bytes_in_float = 16.0 / 3;
 
 std::string base64(const void* bytes, std::size_t size) {
@@ -32,11 +32,11 @@ std::string packed(const std::vector<float>& values) { return base64(values.data
 
 Json curves(const ReportReader& report, double bytes) {
   const auto count = static_cast<double>(std::ranges::count_if(report.columns(), is_metric));
-  const auto stretches = 2 * static_cast<std::size_t>(std::clamp(bytes / (count * 10 * bytes_in_float), 4.0, 400.0));
+  const auto buckets = 2 * static_cast<std::size_t>(std::clamp(bytes / (count * 10 * bytes_in_float), 4.0, 400.0));
   Json all = Json::array();
   for (const ReportColumn& column : report.columns()) {
     if (!is_metric(column)) continue;
-    Thinned curve{stretches};
+    Thinned curve{buckets};
     for_each_row(report, column, [&](std::size_t row, std::span<const double> cells) {
       if (!ReportReader::absent(cells[0])) curve.add(static_cast<double>(column.iterations[row]), cells[0]);
     });
@@ -52,14 +52,14 @@ Json curves(const ReportReader& report, double bytes) {
   return all;
 }
 
-/// The least and the greatest value of each cell over each of some equal stretches of rows, as [cell][stretch].
+/// The least and the greatest value of each cell over each of some equal buckets of rows, as [cell][bucket].
 struct Envelope {
-  Envelope(const ReportReader& report, const ReportColumn& column, std::size_t stretches) {
+  Envelope(const ReportReader& report, const ReportColumn& column, std::size_t buckets) {
     const auto width = static_cast<std::size_t>(column.shape.elements());
-    std::vector<double> least(width * stretches, NAN);
+    std::vector<double> least(width * buckets, NAN);
     std::vector<double> greatest = least;
     for_each_row(report, column, [&](std::size_t row, std::span<const double> cells) {
-      const std::size_t start = row * stretches / column.iterations.size() * width;
+      const std::size_t start = row * buckets / column.iterations.size() * width;
       for (std::size_t cell = 0; cell < width; ++cell) {
         double& small = least[start + cell];
         double& large = greatest[start + cell];
@@ -68,7 +68,7 @@ struct Envelope {
       }
     });
     for (std::size_t index = 0; index < least.size(); ++index) {
-      const std::size_t from = index % stretches * width + index / stretches;
+      const std::size_t from = index % buckets * width + index / buckets;
       low.push_back(static_cast<float>(least[from]));
       high.push_back(static_cast<float>(greatest[from]));
     }
@@ -80,8 +80,8 @@ struct Envelope {
 /// The data, outputs, gradients or updates of one table of statistics.
 class Group {
  public:
-  Group(const ReportReader& report, const ColumnInfo& member, const Axis& labels, std::size_t stretches)
-      : report_{report}, member_{member}, labels_{labels}, stretches_{stretches} {}
+  Group(const ReportReader& report, const ColumnInfo& member, const Axis& labels, std::size_t buckets)
+      : report_{report}, member_{member}, labels_{labels}, buckets_{buckets} {}
 
   [[nodiscard]] Json data() const {
     Json group = Json::object();
@@ -89,7 +89,7 @@ class Group {
     for (const char* name : {"max", "l2", "zeros", "size"}) {
       if (const auto found = envelope(name)) group[name] = packed(found->high);
     }
-    std::vector<float> broken(labels_.labels.size() * stretches_);
+    std::vector<float> broken(labels_.labels.size() * buckets_);
     for (const char* name : {"nans", "posinfs", "neginfs"}) {
       const auto counts = envelope(name);
       for (std::size_t cell = 0; counts && cell < broken.size(); ++cell)
@@ -110,7 +110,7 @@ class Group {
 
   [[nodiscard]] std::optional<Envelope> envelope(const char* name) const {
     const ReportColumn* const column = find(name, 1);
-    return column != nullptr ? std::optional{Envelope{report_, *column, stretches_}} : std::nullopt;
+    return column != nullptr ? std::optional{Envelope{report_, *column, buckets_}} : std::nullopt;
   }
 
   /// Lower percentiles keep their least value and upper ones their greatest; one in the middle keeps both.
@@ -121,15 +121,15 @@ class Group {
     std::vector<std::size_t> order(all.size());
     std::iota(order.begin(), order.end(), 0);
     std::ranges::sort(order, {}, [&](std::size_t index) { return all[index]; });
-    const Envelope cells{report_, *column, stretches_};
+    const Envelope cells{report_, *column, buckets_};
 
-    const std::size_t count = std::min(all.size(), most_percentiles);
+    const std::size_t count = std::min(all.size(), max_percentiles);
     for (std::size_t rank = 0; rank < count; ++rank) {
       const std::size_t index = order[count == 1 ? 0 : (2 * rank * (all.size() - 1) + count - 1) / (2 * (count - 1))];
       const auto slice = [&](const std::vector<float>& values) {
         std::vector<float> taken;
         for (std::size_t label = 0; label < labels_.labels.size(); ++label) {
-          std::copy_n(&values[(label * all.size() + index) * stretches_], stretches_, std::back_inserter(taken));
+          std::copy_n(&values[(label * all.size() + index) * buckets_], buckets_, std::back_inserter(taken));
         }
         return Json{{"percentile", all[index]}, {"values", packed(taken)}};
       };
@@ -142,11 +142,11 @@ class Group {
   /// Any column of the group.
   ColumnInfo member_;
   const Axis& labels_;
-  std::size_t stretches_;
+  std::size_t buckets_;
 };
 
 Json layers(const ReportReader& report, double bytes) {
-  constexpr double floats_in_stretch = most_percentiles + 6;
+  constexpr double floats_in_bucket = max_percentiles + 6;
   // By source, a column of each of its groups.
   std::map<std::string, std::map<TensorGroup, const ReportColumn*>> tables;
   double rows = 0;
@@ -160,14 +160,14 @@ Json layers(const ReportReader& report, double bytes) {
     const Axis& labels = *groups.begin()->second->axes[0];
     const std::span<const std::int64_t> iterations = groups.begin()->second->iterations;
     const auto affordable =
-        static_cast<std::size_t>(std::clamp(bytes / (rows * floats_in_stretch * bytes_in_float), 2.0, 240.0));
-    const std::size_t stretches = std::min(affordable, iterations.size());
+        static_cast<std::size_t>(std::clamp(bytes / (rows * floats_in_bucket * bytes_in_float), 2.0, 240.0));
+    const std::size_t buckets = std::min(affordable, iterations.size());
     Json table{{"name", name}, {"parameters", labels.labels}};
-    for (std::size_t index = 1; index <= stretches; ++index)
-      table["x"].push_back(iterations[(index * iterations.size() - 1) / stretches]);
+    for (std::size_t index = 1; index <= buckets; ++index)
+      table["x"].push_back(iterations[(index * iterations.size() - 1) / buckets]);
     if (report.find(name + "/size") != nullptr) table["sizes"] = report.read(name + "/size", 0, 1);
     for (const auto& [group, column] : groups)
-      table["groups"][std::string{name_of(group)}] = Group{report, column->info(), labels, stretches}.data();
+      table["groups"][std::string{name_of(group)}] = Group{report, column->info(), labels, buckets}.data();
     all.push_back(std::move(table));
   }
   return all;
@@ -175,7 +175,7 @@ Json layers(const ReportReader& report, double bytes) {
 
 /// The last image under each key, and as many evenly spread earlier ones as there is room for.
 Json images(const ReportReader& report, double bytes) {
-  constexpr double most_frames = 40;
+  constexpr double max_frames = 40;
   const auto as_value = [](const ReportColumn& column, auto read) {
     return Value::derive({}, column.shape, column.dtype,
                          [read](auto, auto pixels) { std::ranges::copy(read(), pixels.begin()); });
@@ -194,7 +194,7 @@ Json images(const ReportReader& report, double bytes) {
     const std::size_t last = column->iterations.size() - 1;
     const Json latest = frame(last);
     const double room = bytes / static_cast<double>(columns.size() * to_text(latest).size());
-    const std::size_t earlier = std::min(static_cast<std::size_t>(std::clamp(room - 1, 0.0, most_frames)), last);
+    const std::size_t earlier = std::min(static_cast<std::size_t>(std::clamp(room - 1, 0.0, max_frames)), last);
     Json frames = Json::array();
     for (std::size_t index = 0; index < earlier; ++index) frames.push_back(frame(index * last / earlier));
     frames.push_back(latest);

@@ -18,17 +18,17 @@ constexpr std::string_view regular = ".h5";
 constexpr std::string_view stopped = "_stop.h5";
 constexpr std::string_view failed = "_error.h5";
 
-struct Found {
+struct SnapshotFile {
   std::int64_t iteration;
   std::string ending;
   fs::path path;
 };
 
 /// The files called PREFIX_iter_N and one of the endings, newest first.
-std::vector<Found> list(const fs::path& folder, std::string_view prefix,
-                        std::initializer_list<std::string_view> endings) {
+std::vector<SnapshotFile> list(const fs::path& folder, std::string_view prefix,
+                               std::initializer_list<std::string_view> endings) {
   const std::string start = fmt::format("{}_iter_", prefix);
-  std::vector<Found> found;
+  std::vector<SnapshotFile> found;
   std::error_code no_folder;
   for (const fs::directory_entry& entry : fs::directory_iterator{folder, no_folder}) {
     const std::string name = entry.path().filename();
@@ -37,11 +37,13 @@ std::vector<Found> list(const fs::path& folder, std::string_view prefix,
     const char* const rest = std::from_chars(name.data() + start.size(), name.data() + name.size(), iteration).ptr;
     if (iteration >= 0 && std::ranges::count(endings, rest) > 0) found.push_back({iteration, rest, entry.path()});
   }
-  std::ranges::sort(found, std::greater{}, [](const Found& file) { return std::pair{file.iteration, file.ending}; });
+  std::ranges::sort(found, std::greater{}, [](const SnapshotFile& file) {
+    return std::pair{file.iteration, file.ending};
+  });
   return found;
 }
 
-std::optional<fs::path> first_of(const std::vector<Found>& files) {
+std::optional<fs::path> first_of(const std::vector<SnapshotFile>& files) {
   return files.empty() ? std::nullopt : std::optional{files.front().path};
 }
 
@@ -76,9 +78,9 @@ struct Snapshot::Impl {
   void resume_from_newest(Context& context) const {
     // A run that is still ending may yet add a newer file.
     const WriterLock no_other_writer{folder / options.prefix};
-    const std::vector<Found> files = list(folder, options.prefix, {regular, stopped});
+    const std::vector<SnapshotFile> files = list(folder, options.prefix, {regular, stopped});
     if (files.empty()) return options.load.empty() ? context.resume({}) : resume_from(options.load, context);
-    for (const Found& file : files) {
+    for (const SnapshotFile& file : files) {
       try {
         return resume_from(file.path, context);
       } catch (const DamagedSnapshotError& damage) {
@@ -89,9 +91,9 @@ struct Snapshot::Impl {
     }
   }
 
-  /// Snapshots after the point of a resume belong to a history that the run has left, and must never be loaded.
+  /// Snapshots after the point of a resume are from steps that the run will take again, and must never be loaded.
   void set_aside_later(std::int64_t iteration) const {
-    for (const Found& file : list(folder, options.prefix, {regular, stopped})) {
+    for (const SnapshotFile& file : list(folder, options.prefix, {regular, stopped})) {
       if (file.iteration <= iteration) break;
       std::error_code error;
       fs::rename(file.path, file.path.string() + ".unused", error);
@@ -108,7 +110,7 @@ struct Snapshot::Impl {
   }
 
   void clear_other_run() const {
-    for (const Found& file : list(folder, options.prefix, {regular, stopped, failed})) {
+    for (const SnapshotFile& file : list(folder, options.prefix, {regular, stopped, failed})) {
       if (!options.overwrite) {
         throw FileError{
             fmt::format("{} is from an earlier run. Choose another place, resume that run, or ask to overwrite it.",
@@ -120,7 +122,7 @@ struct Snapshot::Impl {
 
   void remove_outdated(std::int64_t iteration) const {
     std::int64_t kept = 0;
-    for (const Found& file : list(folder, options.prefix, {regular, stopped, ".h5.tmp", "_stop.h5.tmp"})) {
+    for (const SnapshotFile& file : list(folder, options.prefix, {regular, stopped, ".h5.tmp", "_stop.h5.tmp"})) {
       if (file.iteration > iteration) continue;
       const bool unfinished = file.ending.ends_with(".tmp");
       const bool displaced = file.ending == regular ? ++kept > options.keep : file.iteration < iteration;
@@ -130,13 +132,13 @@ struct Snapshot::Impl {
   }
 
   /// Waits for the write in the background, and throws its error.
-  void settle() {
+  void wait_for_write() {
     if (writing.valid()) writing.get();
   }
 
   void save(Context& context, std::string_view ending) {
     // At most one copy of the state waits in memory.
-    settle();
+    wait_for_write();
     const std::int64_t iteration = saved_at = context.progress().iteration;
     const auto write = [this, iteration, ending](SavedState state) {
       writing = std::async(std::launch::async, [this, iteration, ending, state = std::move(state)]() mutable {
@@ -202,7 +204,8 @@ void Snapshot::initialize(Context& context) {
 
 void Snapshot::before_update(Context& /*context*/) {
   const std::future<void>& writing = impl_->writing;
-  if (writing.valid() && writing.wait_for(std::chrono::seconds{0}) == std::future_status::ready) impl_->settle();
+  if (writing.valid() && writing.wait_for(std::chrono::seconds{0}) == std::future_status::ready)
+    impl_->wait_for_write();
 }
 
 void Snapshot::run(Context& context) { impl_->save(context, regular); }
@@ -218,7 +221,7 @@ void Snapshot::on_error(Context& context, std::exception_ptr /*error*/) {
 
 void Snapshot::finalize(Context& /*context*/) {
   const std::unique_ptr<WriterLock> lock = std::move(impl_->lock);
-  impl_->settle();
+  impl_->wait_for_write();
 }
 
 std::optional<fs::path> newest_snapshot(const fs::path& folder, std::string_view prefix) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// What the writer and the reader of a report agree on. docs/report-format.md describes the format.
+// The names and paths in a report, for its writer and its reader. docs/report-format.md describes the format.
 
 #include <bit>
 #include <cstdint>

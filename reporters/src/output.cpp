@@ -25,7 +25,7 @@ bool holds_earlier_output(const fs::path& file, const RunDescription& run, bool 
                   in_quotes(file.string()))};
 }
 
-void expect_writable(const fs::path& file, const RunDescription& run, bool overwrite) {
+void check_writable(const fs::path& file, const RunDescription& run, bool overwrite) {
   const fs::path target = follow_links(file);
   const WriterLock lock{target};
   holds_earlier_output(target, run, overwrite);

@@ -8,6 +8,9 @@
 #include "support/text.hpp"
 
 namespace spotter::nn {
+
+namespace hdf5 = detail::support::hdf5;
+
 namespace {
 
 [[noreturn]] void refuse(const hdf5::Handle& file, const std::string& name, std::string_view fault) {

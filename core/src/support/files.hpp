@@ -6,7 +6,7 @@
 #include <spotter/runtime/files.hpp>
 #include <string_view>
 
-namespace spotter {
+namespace spotter::detail::support {
 
 /// Throws FileError, "Cannot ACTION "PATH": CAUSE", for the system call that has just set errno.
 [[noreturn]] void fail_on_file(std::string_view action, const std::filesystem::path& path);
@@ -45,4 +45,4 @@ void sync_folder_of(const std::filesystem::path& file);
 /// The absolute path behind any symbolic links, even if the file itself does not exist yet.
 std::filesystem::path follow_links(const std::filesystem::path& path);
 
-}  // namespace spotter
+}  // namespace spotter::detail::support

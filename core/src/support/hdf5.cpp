@@ -19,7 +19,7 @@ std::recursive_mutex& hdf5_mutex() {
   return *mutex;
 }
 
-namespace hdf5 {
+namespace detail::support::hdf5 {
 namespace {
 
 std::atomic<bool> close_failed = false;
@@ -191,5 +191,5 @@ void link(const Handle& object, const Handle& parent, const std::string& path) {
   object.check(H5Olink(object.id(), parent.id(), path.c_str(), naming.id(), H5P_DEFAULT), "link");
 }
 
-}  // namespace hdf5
+}  // namespace detail::support::hdf5
 }  // namespace spotter

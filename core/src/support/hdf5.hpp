@@ -16,7 +16,7 @@
 #include <variant>
 #include <vector>
 
-namespace spotter::hdf5 {
+namespace spotter::detail::support::hdf5 {
 
 /// Hold one around any direct call of HDF5, its type and property macros included. It takes hdf5_mutex() and stops
 /// HDF5 from printing errors on this thread. Locks nest.
@@ -180,4 +180,4 @@ void make_scale(const Handle& dataset, const std::string& name);
 bool is_scale(const Handle& dataset);
 void attach_scale(const Handle& dataset, unsigned dimension, const Handle& scale);
 
-}  // namespace spotter::hdf5
+}  // namespace spotter::detail::support::hdf5

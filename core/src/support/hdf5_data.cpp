@@ -9,7 +9,7 @@
 #include "support/hdf5_properties.hpp"
 #include "support/text.hpp"
 
-namespace spotter::hdf5 {
+namespace spotter::detail::support::hdf5 {
 namespace {
 
 /// Far past any memory, and small enough that a size in bytes cannot overflow.
@@ -274,4 +274,4 @@ void attach_scale(const Handle& dataset, unsigned dimension, const Handle& scale
   dataset.check(H5DSattach_scale(dataset.id(), scale.id(), dimension), "attach a scale to");
 }
 
-}  // namespace spotter::hdf5
+}  // namespace spotter::detail::support::hdf5

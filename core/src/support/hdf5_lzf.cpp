@@ -7,7 +7,7 @@ extern "C" {
 
 #include "support/hdf5.hpp"
 
-namespace spotter::hdf5 {
+namespace spotter::detail::support::hdf5 {
 namespace {
 
 constexpr H5Z_filter_t lzf_filter = 32000;
@@ -37,4 +37,4 @@ void accept_lzf() {
   if (H5Zfilter_avail(lzf_filter) <= 0 && H5Zregister(&filter) < 0) fail("register", "the lzf filter");
 }
 
-}  // namespace spotter::hdf5
+}  // namespace spotter::detail::support::hdf5

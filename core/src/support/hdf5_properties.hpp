@@ -4,7 +4,7 @@
 
 #include "support/hdf5.hpp"
 
-namespace spotter::hdf5 {
+namespace spotter::detail::support::hdf5 {
 
 /// Names are UTF-8, and missing groups on the way are created.
 inline Handle link_properties(const std::string& file) {
@@ -21,4 +21,4 @@ inline Handle timeless_properties(hid_t property_class, const std::string& file)
   return properties;
 }
 
-}  // namespace spotter::hdf5
+}  // namespace spotter::detail::support::hdf5

@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 #include <string>
 
-namespace spotter {
+namespace spotter::detail::support {
 
 using Json = nlohmann::ordered_json;
 
@@ -16,4 +16,4 @@ inline Json json_number(double value) {
 /// On one line and in ASCII, so that no terminal acts on any of it.
 inline std::string to_text(const Json& value) { return value.dump(-1, ' ', true, Json::error_handler_t::replace); }
 
-}  // namespace spotter
+}  // namespace spotter::detail::support

@@ -13,6 +13,9 @@
 #include "support/text.hpp"
 
 namespace spotter {
+
+using namespace detail::support;
+
 namespace {
 
 constexpr std::int64_t format_version = 1;

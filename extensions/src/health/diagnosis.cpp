@@ -59,7 +59,7 @@ class detail::health::RuleEvaluation final : public Verdicts {
       : diagnosis_{diagnosis}, state_{state}, iteration_{iteration}, findings_{findings} {}
 
   void judge(const std::string& tensor, bool faulty, const std::function<std::string()>& evidence) override {
-    constexpr double fewest_verdicts = 3;
+    constexpr double min_verdicts = 3;
     if (!faulty) {
       if (const auto known = state_.tensors.find(tensor); known != state_.tensors.end())
         known->second.faults_in_a_row = 0;
@@ -70,7 +70,7 @@ class detail::health::RuleEvaluation final : public Verdicts {
     const HealthRule& rule = state_.rule;
     const auto since = static_cast<std::int64_t>(known.since);
     if (known.reported || iteration_ - since < rule.patience ||
-        (rule.patience > 0 && known.faults_in_a_row < fewest_verdicts))
+        (rule.patience > 0 && known.faults_in_a_row < min_verdicts))
       return;
     known.reported = true;
     Finding finding{rule.name, tensor, since, evidence(), rule.advice, iteration_};

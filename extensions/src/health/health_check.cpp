@@ -14,9 +14,9 @@ namespace {
 /// On a GPU, a check that may stop the run looks this many samples late, so that it does not wait for the device.
 constexpr std::size_t lag_to_stop = 32;
 /// More than the reporters' queue holds, so that this is never what training waits for.
-constexpr std::size_t most_waiting = 1280;
+constexpr std::size_t max_waiting = 1280;
 /// A wrong learning rate shows in every tensor at once. The report has them all.
-constexpr int most_printed_for_a_rule = 3;
+constexpr int max_printed_for_a_rule = 3;
 
 }  // namespace
 
@@ -52,7 +52,7 @@ void HealthCheck::run(Context& context) {
   if (context.stream().device().is_cpu()) return examine_all(context);
   const bool warns = options_.action == OnFinding::warn;
   const auto has_arrived = [](const Observation::Entry& entry) { return entry.value.ready(); };
-  while (waiting_.size() > (warns ? most_waiting : lag_to_stop) ||
+  while (waiting_.size() > (warns ? max_waiting : lag_to_stop) ||
          (warns && !waiting_.empty() && std::ranges::all_of(waiting_.front().values, has_arrived))) {
     examine_oldest(context);
   }
@@ -97,7 +97,7 @@ void HealthCheck::print(const std::vector<Finding>& findings) const {
   for (auto first = findings.begin(); first != findings.end();) {
     const auto end =
         std::find_if(first, findings.end(), [&](const Finding& other) { return other.rule != first->rule; });
-    const auto shown = first + std::min<std::ptrdiff_t>(end - first, most_printed_for_a_rule);
+    const auto shown = first + std::min<std::ptrdiff_t>(end - first, max_printed_for_a_rule);
     for (auto finding = first; finding != shown; ++finding) print(to_string(*finding));
     if (shown != end) print(fmt::format("{} in {} more.", printable(first->rule), end - shown));
     first = end;

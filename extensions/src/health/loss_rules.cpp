@@ -62,7 +62,7 @@ void loss_diverging(const HealthSample& sample, Verdicts& verdicts, const Health
 
 void overfitting(const HealthSample& sample, Verdicts& verdicts, const HealthThresholds& limits) {
   // Near zero, a small held-out set moves by large ratios. So the rise must also show beside the first training loss.
-  constexpr double least_rise = 0.05;
+  constexpr double min_rise = 0.05;
   const Trend training{sample, verdicts, limits.loss, 20};
   const std::optional<double> now = finite_number(sample, limits.validation_loss);
   if (!now) return;
@@ -73,7 +73,7 @@ void overfitting(const HealthSample& sample, Verdicts& verdicts, const HealthThr
     best = *now;
     training_then = training.mean;
   }
-  const double rise = std::max((limits.overfitting - 1) * std::abs(best), least_rise * std::abs(training.first));
+  const double rise = std::max((limits.overfitting - 1) * std::abs(best), min_rise * std::abs(training.first));
   const bool fits_better = training.mean < training_then && training.mean < training.first;
   verdicts.judge(limits.validation_loss, *now > best + rise && fits_better, [&] {
     return fmt::format("It has risen from {:.4g} to {:.4g}, while the training loss fell from {:.4g} to {:.4g}.", best,

@@ -44,13 +44,13 @@ void gradient_spike(const HealthSample& sample, Verdicts& verdicts, double limit
   // Norms have heavy tails, above all once the loss is near zero. So the history is a peak, which halves in 140
   // samples.
   constexpr double kept = 0.995;
-  constexpr double fewest_samples = 20;
+  constexpr double min_samples = 20;
   for (const TensorHealth& grad : sample.grad) {
     if (!(grad.l2 > 0)) continue;
     const std::span<double> history = verdicts.memory(grad.name, 2);
     double& samples = history[0];
     double& peak = history[1];
-    verdicts.judge(grad.name, samples >= fewest_samples && grad.l2 > limit * peak, [&] {
+    verdicts.judge(grad.name, samples >= min_samples && grad.l2 > limit * peak, [&] {
       return fmt::format("Its gradient's norm is {:.3g}, {:.0f} times its recent peak.", grad.l2, grad.l2 / peak);
     });
     samples = std::fmax(samples, 0) + 1;
@@ -84,10 +84,10 @@ void all_zero(const HealthSample& sample, Verdicts& verdicts) {
 
 void large_update(const HealthSample& sample, Verdicts& verdicts, double limit) {
   // A bias starts at zero, so its first steps are as large as itself.
-  constexpr double least_scale = 0.1;
+  constexpr double min_scale = 0.1;
   for_each_parameter(sample, [&](const TensorHealth& data, const TensorHealth* update) {
     if (update == nullptr) return;
-    verdicts.judge(data.name, update->rms > limit * std::max(data.rms, least_scale), [&] {
+    verdicts.judge(data.name, update->rms > limit * std::max(data.rms, min_scale), [&] {
       return fmt::format("One update has an RMS of {:.2g}, and the values {:.2g}.", update->rms, data.rms);
     });
   });

@@ -12,6 +12,8 @@
 
 namespace spotter::detail::reporters {
 
+using namespace support;
+
 struct NewDataset {
   enum class Role : std::uint8_t { scale, column, array };
 

@@ -22,7 +22,7 @@ using Clock = std::chrono::steady_clock;
 using Seconds = std::chrono::duration<double>;
 
 /// More than this is committed at once, whatever the clock says, so that memory stays bounded.
-constexpr std::size_t most_waiting_bytes = std::size_t{32} << 20;
+constexpr std::size_t max_waiting_bytes = std::size_t{32} << 20;
 
 /// After a slow commit, the next waits this many times as long.
 constexpr double back_off = 4;
@@ -41,7 +41,7 @@ std::map<std::string, hdf5::Attribute> own_attributes(const RunDescription& run)
 
 struct Hdf5Reporter::Impl {
   /// Reads the layout of the report that is there. False if the run starts a new one instead.
-  bool take_over(const RunDescription& run) {
+  bool load_existing(const RunDescription& run) {
     if (!holds_earlier_output(path, run, options.overwrite)) return false;
     const bool continues = run.resuming && run.start.iteration > 0;
     if (continues) {
@@ -77,7 +77,7 @@ struct Hdf5Reporter::Impl {
   }
 
   void commit_if_due() {
-    if (Clock::now() - last_commit >= pause || tables.waiting_bytes() > most_waiting_bytes) commit();
+    if (Clock::now() - last_commit >= pause || tables.waiting_bytes() > max_waiting_bytes) commit();
   }
 
   void release() {
@@ -132,14 +132,14 @@ Hdf5Reporter::Hdf5Reporter(Hdf5Reporter&&) noexcept = default;
 Hdf5Reporter::~Hdf5Reporter() = default;
 
 void Hdf5Reporter::check(const RunDescription& run) const {
-  expect_writable(impl_->path, run, impl_->options.overwrite);
+  check_writable(impl_->path, run, impl_->options.overwrite);
 }
 
 void Hdf5Reporter::open(const RunDescription& run) {
   impl_->path = follow_links(impl_->path);
   impl_->lock.emplace(impl_->path);
   impl_->releasing_on_error([&] {
-    const bool continues = impl_->take_over(run);
+    const bool continues = impl_->load_existing(run);
     impl_->copies.emplace(impl_->path, continues);
     impl_->describe(run, continues);
     impl_->commit();

@@ -30,13 +30,13 @@ class Scale {
       const auto bits = std::bit_cast<std::uint64_t>(coordinate);
       places.push_back(place_of({bits, occurrences[bits]++}, all_.coordinates, coordinate));
     }
-    if (recent_.size() == most_recent) recent_.pop_front();
+    if (recent_.size() == max_recent) recent_.pop_front();
     return recent_.emplace_back(axis, std::move(places)).second;
   }
 
  private:
   /// A row has a few axes of one name: the parameters, those with gradients, and so on.
-  static constexpr std::size_t most_recent = 8;
+  static constexpr std::size_t max_recent = 8;
 
   /// A coordinate may come more than once, so it counts with its occurrence.
   using Entry = std::pair<std::variant<std::string, std::uint64_t>, std::size_t>;

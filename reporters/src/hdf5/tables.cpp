@@ -36,11 +36,11 @@ DType stored_type(DType dtype, bool array, bool has_axes) {
 /// Long rows of counts, such as histograms, compress well. A compressed chunk holds one row and is never rewritten.
 NewDataset column_form(DType dtype, const Extents& row, bool array) {
   constexpr hsize_t rows = 64;
-  constexpr hsize_t most_in_array_chunk = hsize_t{1} << 22;
+  constexpr hsize_t max_in_array_chunk = hsize_t{1} << 22;
   Extents chunk = row;
   if (array) {
     for (hsize_t& extent : chunk) extent = std::max<hsize_t>(extent, 1);
-    while (product(chunk) > most_in_array_chunk) {
+    while (product(chunk) > max_in_array_chunk) {
       hsize_t& longest = *std::ranges::max_element(chunk);
       longest = (longest + 1) / 2;
     }
@@ -73,8 +73,8 @@ void scatter(const double*& values, std::span<const std::vector<std::size_t>* co
 }
 
 /// Throws if the values would not come back from a column of this type.
-void expect_exact(const std::string& key, const Value& value, const std::vector<double>& values, DType stored,
-                  bool array) {
+void check_exact(const std::string& key, const Value& value, const std::vector<double>& values, DType stored,
+                 bool array) {
   if (stored < DType::int8) return;
   if (value.dtype() != stored) {
     refuse(key, fmt::format("the report holds {} under this key, not {}", name_of(stored), name_of(value.dtype())));
@@ -97,7 +97,7 @@ bool Tables::continue_from(const hdf5::Handle& file, std::int64_t iteration) {
   const Catalogue catalogue = read_catalogue(file);
   bool cuts = false;
   for (const ReportColumn& found : catalogue.columns) {
-    earlier_.emplace(found.key, Held::column);
+    earlier_.emplace(found.key, PathKind::column);
     if (catalogue.foreign.contains(found.key)) continue;
     Column& column = make_column(found.key, found.shape, found.axes, found.dtype, found.constant);
     Table& table = *column.table;
@@ -110,7 +110,7 @@ bool Tables::continue_from(const hdf5::Handle& file, std::int64_t iteration) {
     for (const std::string& name : column.axes) {
       table.scales.at(name).stored = table.scales.at(name).scale.size();
       for (const std::string& place : {table.path + '/' + name, report_format::scale_link(column.path, name)})
-        earlier_.emplace(place, Held::scale);
+        earlier_.emplace(place, PathKind::scale);
     }
   }
   // The cut is a change of its own, so that the rows that grow back start out absent.
@@ -118,22 +118,23 @@ bool Tables::continue_from(const hdf5::Handle& file, std::int64_t iteration) {
   return cuts;
 }
 
-void Tables::expect_free(const std::string& key, const Value& value) const {
-  const auto expect_place = [&](const std::string& path, Held wanted) {
+void Tables::check_no_clash(const std::string& key, const Value& value) const {
+  const auto check_path = [&](const std::string& path, PathKind wanted) {
     auto other = earlier_.lower_bound(path + '/');
     if (other == earlier_.end() || !other->first.starts_with(path + '/')) other = earlier_.find(path);
-    if (other != earlier_.end() && other->first == path && other->second == Held::scale && wanted == Held::scale)
+    if (other != earlier_.end() && other->first == path && other->second == PathKind::scale &&
+        wanted == PathKind::scale)
       return;
     for (auto slash = path.find('/'); other == earlier_.end() && slash != std::string::npos;
          slash = path.find('/', slash + 1))
       other = earlier_.find(path.substr(0, slash));
     if (other != earlier_.end()) refuse(key, fmt::format("the report has {} in its way", in_quotes(other->first)));
   };
-  expect_place(key, Held::column);
+  check_path(key, PathKind::column);
   const ColumnInfo column{key, value.shape(), value.axes()};
   for (const auto& axis : value.axes()) {
-    expect_place(fmt::format("{}/{}", column.table(), axis->name), Held::scale);
-    expect_place(column.sibling(axis->name), Held::scale);
+    check_path(fmt::format("{}/{}", column.table(), axis->name), PathKind::scale);
+    check_path(column.sibling(axis->name), PathKind::scale);
   }
 }
 
@@ -188,7 +189,7 @@ void Tables::add(const std::string& key, const Value& value, bool constant, std:
   const std::vector<double> values = value.to_host();
   const Axes& axes = value.axes();
   const auto known = columns_.find(key);
-  if (known == columns_.end()) expect_free(key, value);
+  if (known == columns_.end()) check_no_clash(key, value);
   Column& column =
       known != columns_.end() ? known->second : make_column(key, value.shape(), axes, value.dtype(), constant);
   Table& table = *column.table;
@@ -206,7 +207,7 @@ void Tables::add(const std::string& key, const Value& value, bool constant, std:
     shape[dimension] = scale.size();
   }
   if (!fits) refuse(key, "the report holds values of another shape under this key");
-  expect_exact(key, value, values, column.dtype, column.is_array);
+  check_exact(key, value, values, column.dtype, column.is_array);
   if (shape != column.shape) widen(column, shape);
 
   const hsize_t width = product(shape);

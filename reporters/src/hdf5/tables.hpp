@@ -27,7 +27,7 @@ class Tables {
  private:
   struct Table;
 
-  enum class Held : std::uint8_t { column, scale };
+  enum class PathKind : std::uint8_t { column, scale };
 
   struct Column {
     Table* table;
@@ -62,7 +62,7 @@ class Tables {
   };
 
   void add(const std::string& key, const Value& value, bool constant, std::int64_t iteration);
-  void expect_free(const std::string& key, const Value& value) const;
+  void check_no_clash(const std::string& key, const Value& value) const;
   Column& make_column(const std::string& key, const Shape& shape, const Axes& named, DType dtype, bool constant);
   static hsize_t row_for(Table& table, std::int64_t iteration);
   static void widen(Column& column, const hdf5::Extents& shape);
@@ -71,8 +71,8 @@ class Tables {
 
   std::map<std::string, Table> tables_;
   std::unordered_map<std::string, Column> columns_;
-  /// The keys and scales from before a resume, which the run itself knows nothing of.
-  std::map<std::string, Held> earlier_;
+  /// The keys and scales from before a resume, which KeyRegistry has not seen.
+  std::map<std::string, PathKind> earlier_;
   std::vector<Change> changes_;
   std::size_t waiting_bytes_ = 0;
 };

@@ -43,7 +43,7 @@ TwoCopies::~TwoCopies() {
 
 bool TwoCopies::can_reuse_spare() const {
   struct stat spare {};
-  if (!behind_ || ::stat(spare_.c_str(), &spare) != 0) return false;
+  if (!spare_lacks_ || ::stat(spare_.c_str(), &spare) != 0) return false;
   // If somebody has deleted the report, the spare is all that is left of it. If they changed it, that is kept.
   if (struct stat now{}; ::stat(path_.c_str(), &now) == 0 && identity(now) != identity(published_)) return false;
   return spare.st_nlink == 1 && !may_have_readers(OpenFile{spare_, O_RDONLY});
@@ -51,13 +51,13 @@ bool TwoCopies::can_reuse_spare() const {
 
 void TwoCopies::commit(Batch& batch) {
   const bool reuse = can_reuse_spare();
-  const std::optional<Batch> behind = std::exchange(behind_, std::nullopt);
+  const std::optional<Batch> lacking = std::exchange(spare_lacks_, std::nullopt);
   if (!reuse) {
     ::unlink(spare_.c_str());
     if (continues_) copy_whole(path_, spare_);
   }
   hdf5::Handle file = continues_ ? hdf5::open_to_write(spare_) : hdf5::create_file(spare_);
-  if (reuse) behind->apply_to(file);
+  if (reuse) lacking->apply_to(file);
   batch.apply_to(file);
   file.close();
   OpenFile{spare_, O_RDONLY}.sync();
@@ -72,7 +72,7 @@ void TwoCopies::publish(Batch& batch) {
   continues_ = true;
   Batch done = std::exchange(batch, {});
   if (kept && std::rename(next_spare_.c_str(), spare_.c_str()) == 0 && ::stat(path_.c_str(), &published_) == 0)
-    behind_ = std::move(done);
+    spare_lacks_ = std::move(done);
   sync_folder_of(path_);
 }
 

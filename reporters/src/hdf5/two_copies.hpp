@@ -33,7 +33,7 @@ class TwoCopies {
   std::filesystem::path next_spare_;
   bool continues_;
   /// What the spare lacks, if there is a good one.
-  std::optional<Batch> behind_;
+  std::optional<Batch> spare_lacks_;
   /// Of the report as it was published.
   struct stat published_ {};
 };

@@ -9,6 +9,8 @@
 
 namespace spotter::detail::reporters {
 
+using namespace support;
+
 /// What a report holds, and where.
 struct Catalogue {
   /// Sorted by key. A resume may have left some without rows.

@@ -9,6 +9,8 @@
 
 namespace spotter::detail::reporters {
 
+using namespace support;
+
 /// One commit of a report, which its writer leaves alone for as long as this lives.
 struct PublishedReport {
   OpenFile lock;

@@ -13,6 +13,9 @@
 #include "tensorboard/wire.hpp"
 
 namespace spotter::detail::reporters::tensorboard {
+
+using namespace support;
+
 namespace {
 
 using Word = boost::endian::little_uint32_buf_t;

@@ -23,7 +23,7 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view file_start = "events.out.tfevents.";
 constexpr std::string_view file_end = ".spotter";
-constexpr std::size_t most_waiting_bytes = std::size_t{1} << 20;
+constexpr std::size_t max_waiting_bytes = std::size_t{1} << 20;
 
 std::vector<fs::path> event_files(const fs::path& folder) {
   std::vector<fs::path> files;
@@ -137,7 +137,7 @@ void TensorBoardReporter::write(const Row& row) {
     }
   }
   impl_->waiting += summary.record(row.progress.iteration);
-  if (impl_->waiting.size() > most_waiting_bytes) impl_->flush();
+  if (impl_->waiting.size() > max_waiting_bytes) impl_->flush();
 }
 
 void TensorBoardReporter::poll() { impl_->flush(); }

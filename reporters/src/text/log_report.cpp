@@ -60,7 +60,7 @@ LogReport::~LogReport() = default;
 
 std::string LogReport::name() const { return state_name("LogReport", impl_->path); }
 
-void LogReport::check(const RunDescription& run) const { expect_writable(impl_->path, run, impl_->options.overwrite); }
+void LogReport::check(const RunDescription& run) const { check_writable(impl_->path, run, impl_->options.overwrite); }
 
 void LogReport::open(const RunDescription& run) {
   impl_->window.open(run);

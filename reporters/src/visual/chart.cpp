@@ -47,7 +47,7 @@ class Scale {
   }
 
   /// Call it once everything is included. `margin` is a share of the range.
-  void settle(double margin) {
+  void wait_for_write(double margin) {
     if (low_ > high_) low_ = high_ = 0;
     const double largest = std::max(std::abs(low_), std::abs(high_));
     const bool flat = high_ - low_ <= std::max(largest * 1e-12, 1e-300);
@@ -109,7 +109,7 @@ struct Plane {
     return fmt::format("{:.1f},{:.1f} ", x(point.x), y(point.y));
   }
 
-  /// Calls `piece(begin, end)` for each stretch without a gap.
+  /// Calls `piece(begin, end)` for each bucket without a gap.
   template <class Piece>
   void for_each_piece(const Points& points, Piece piece) const {
     for (std::size_t begin = 0, end = 0; begin < points.size(); begin = ++end) {
@@ -204,8 +204,8 @@ std::string Chart::draw(const Box& box) const {
   };
   for (const Line& line : lines) include(line.points);
   for (const Band& band : bands) std::ranges::for_each(std::array{band.low, band.high}, include);
-  plane.x.settle(0.01);
-  plane.y.settle(0.05);
+  plane.x.wait_for_write(0.01);
+  plane.y.wait_for_write(0.05);
 
   std::string drawn = text(left, box.y + 18, title, "start", R"(font-weight="bold")");
   for (const auto& [value, label] : plane.x.ticks(90, x_label ? 0 : 1))

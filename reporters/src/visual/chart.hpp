@@ -11,6 +11,8 @@
 
 namespace spotter::detail::reporters::svg {
 
+using namespace support;
+
 /// By ascending x. A y of NaN is a gap.
 using Points = std::vector<Thinned::Point>;
 

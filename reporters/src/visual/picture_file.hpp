@@ -9,6 +9,8 @@
 
 namespace spotter::detail::reporters {
 
+using namespace support;
+
 /// A file that is drawn again when its data has changed, but not more often than anybody would look.
 class PictureFile {
  public:
@@ -18,7 +20,7 @@ class PictureFile {
   /// Finds a place that cannot be written before the first step.
   void open() const { create_folder_of(path_); }
 
-  void outdate() { outdated_ = true; }
+  void mark_outdated() { outdated_ = true; }
 
   void poll() {
     if (outdated_ && Clock::now() >= next_) redraw();

@@ -15,7 +15,7 @@ struct PlotReport::Impl {
   void add(const std::optional<Window::Line>& line) {
     if (!line) return;
     for (const auto& [key, mean] : line->means) curves[key].add(static_cast<double>(line->progress.iteration), mean);
-    file.outdate();
+    file.mark_outdated();
   }
 
   [[nodiscard]] std::string draw() const {

@@ -16,9 +16,9 @@ using namespace detail::reporters;
 
 namespace {
 
-constexpr std::size_t most_parameters = 32;
-constexpr std::size_t most_percentiles = 9;
-constexpr std::size_t stretches = 128;
+constexpr std::size_t max_parameters = 32;
+constexpr std::size_t max_percentiles = 9;
+constexpr std::size_t buckets = 128;
 /// The columns of the picture.
 constexpr std::array groups = {TensorGroup::data, TensorGroup::grad, TensorGroup::update};
 
@@ -29,15 +29,15 @@ struct Fan {
     fields("column", column);
     fields("title", title);
     fields("percentiles", percentiles);
-    Thinned stand_in;
-    if (fields.loading()) curves.assign(percentiles.size() + 2, Thinned{stretches});
+    Thinned unused;
+    if (fields.loading()) curves.assign(percentiles.size() + 2, Thinned{buckets});
     for (std::size_t index = 0; fields.saving() ? index < curves.size() : fields.contains(std::to_string(index));
          ++index) {
-      (index < curves.size() ? curves[index] : stand_in).serialize(fields.child(std::to_string(index)));
+      (index < curves.size() ? curves[index] : unused).serialize(fields.child(std::to_string(index)));
     }
   }
 
-  /// Each band reaches as far out as its percentiles did within a stretch.
+  /// Each band reaches as far out as its percentiles did within a bucket.
   [[nodiscard]] svg::Chart chart() const {
     const auto style = static_cast<std::size_t>(column);
     svg::Chart chart{.title = title,
@@ -45,10 +45,10 @@ struct Fan {
     std::size_t low = 1;
     for (std::size_t high = curves.size() - 2; low < high; ++low, --high) {
       svg::Band& band = chart.bands.emplace_back(svg::Band{{}, {}, style});
-      for (const auto& stretch : curves[low].stretches())
-        band.low.push_back({(stretch.first_x + stretch.last_x) / 2, stretch.low.y});
-      for (const auto& stretch : curves[high].stretches())
-        band.high.push_back({(stretch.first_x + stretch.last_x) / 2, stretch.high.y});
+      for (const auto& bucket : curves[low].buckets())
+        band.low.push_back({(bucket.first_x + bucket.last_x) / 2, bucket.low.y});
+      for (const auto& bucket : curves[high].buckets())
+        band.high.push_back({(bucket.first_x + bucket.last_x) / 2, bucket.high.y});
     }
     if (percentiles.size() % 2 == 1) chart.lines.push_back({curves[low].points(), style});
     return chart;
@@ -63,14 +63,14 @@ struct Fan {
   std::vector<Thinned> curves;
 };
 
-/// At most `most_percentiles`, evenly spread and ascending.
+/// At most `max_percentiles`, evenly spread and ascending.
 std::vector<double> choose_percentiles(std::vector<double> all) {
   std::ranges::sort(all);
-  if (all.size() <= most_percentiles) return all;
+  if (all.size() <= max_percentiles) return all;
   std::vector<double> chosen;
-  chosen.reserve(most_percentiles);
-  for (std::size_t index = 0; index < most_percentiles; ++index)
-    chosen.push_back(all[(2 * index * (all.size() - 1) + most_percentiles - 1) / (2 * (most_percentiles - 1))]);
+  chosen.reserve(max_percentiles);
+  for (std::size_t index = 0; index < max_percentiles; ++index)
+    chosen.push_back(all[(2 * index * (all.size() - 1) + max_percentiles - 1) / (2 * (max_percentiles - 1))]);
   return chosen;
 }
 
@@ -86,11 +86,11 @@ struct StatisticsPlot::Impl {
     for (std::size_t other = 0; other < groups.size(); ++other) {
       if (const auto sibling = fans.find(key_of(other)); sibling != fans.end()) row = sibling->second.row;
     }
-    has_more |= row == most_parameters;
-    if (row == most_parameters) return nullptr;
+    has_more |= row == max_parameters;
+    if (row == max_parameters) return nullptr;
     rows = std::max(rows, row + 1);
     Fan fan{row, static_cast<std::int64_t>(group), key_of(group), choose_percentiles(percentiles.coordinates), {}};
-    fan.curves.assign(fan.percentiles.size() + 2, Thinned{stretches});
+    fan.curves.assign(fan.percentiles.size() + 2, Thinned{buckets});
     return &fans.emplace(key_of(group), std::move(fan)).first->second;
   }
 
@@ -125,7 +125,7 @@ struct StatisticsPlot::Impl {
         fan->curves[index + 1].add(x, place < count ? cells[parameter * count + place] : Thinned::none);
       }
     }
-    file.outdate();
+    file.mark_outdated();
   }
 
   [[nodiscard]] std::string draw() const {
