@@ -65,7 +65,10 @@ void add_commands(CLI::App& app, int& status) {
     command.add_option("FILE", flags.file, "A .safetensors or .npy file")->required();
     command.add_option("--device", flags.device, "auto, cpu, cuda or cuda:N")->capture_default_str();
     command.add_option("--threads", flags.threads, "CPU threads; 0 is all cores")->check(CLI::Range(0, 4096));
-    command.add_option("--percentiles", flags.percentiles, "Such as 1,50,99")->delimiter(',')->allow_extra_args(false);
+    command.add_option("--percentiles", flags.percentiles, "Such as 1,50,99")
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->check(CLI::Number);
     command.add_option("--repeat", flags.repeat, "Compute N times, and print the best time")
         ->check(CLI::Range(1, 1000000));
     command.add_flag("--json", flags.json, "Print JSON at full precision");

@@ -1,13 +1,13 @@
 #include <fmt/ranges.h>
 
 #include <chrono>
+#include <spotter/interop.hpp>
 #include <spotter/statistics.hpp>
 
 #include "commands.hpp"
 #include "support/json.hpp"
 #include "support/text.hpp"
 #include "table.hpp"
-#include "tensors/tensor_file.hpp"
 
 namespace spotter::cli {
 
@@ -15,12 +15,12 @@ using namespace detail::support;
 
 namespace {
 
-void print_json(const std::vector<NamedTensor>& tensors, const std::vector<TensorStatistics>& results) {
+void print_json(const std::vector<StoredTensor>& tensors, const std::vector<TensorStatistics>& results) {
   fmt::print("[");
   for (std::size_t index = 0; index < tensors.size(); ++index) {
     const TensorStatistics& s = results[index];
     const Json object{{"name", tensors[index].name},
-                      {"dtype", tensors[index].dtype},
+                      {"dtype", tensors[index].type_name},
                       {"shape", tensors[index].shape},
                       {"size", s.size},
                       {"nans", s.nans},
@@ -41,7 +41,7 @@ void print_json(const std::vector<NamedTensor>& tensors, const std::vector<Tenso
   fmt::print("\n]\n");
 }
 
-void print_table(const std::vector<NamedTensor>& tensors, const std::vector<TensorStatistics>& results,
+void print_table(const std::vector<StoredTensor>& tensors, const std::vector<TensorStatistics>& results,
                  const std::vector<double>& percentiles) {
   std::vector<std::string> heading{"name", "dtype", "shape", "mean", "std", "min"};
   for (const double percentile : percentiles) heading.push_back(fmt::format("p{}", percentile));
@@ -49,7 +49,7 @@ void print_table(const std::vector<NamedTensor>& tensors, const std::vector<Tens
   Table table{heading, 3};
   for (std::size_t index = 0; index < tensors.size(); ++index) {
     const TensorStatistics& s = results[index];
-    std::vector<std::string> row{printable(tensors[index].name), std::string{tensors[index].dtype},
+    std::vector<std::string> row{printable(tensors[index].name), tensors[index].type_name,
                                  fmt::format("[{}]", fmt::join(tensors[index].shape, ", "))};
     for (const std::vector<double>& measures : {{s.mean, s.std, s.min}, s.percentiles, {s.max, s.l2}}) {
       for (const double measure : measures) row.push_back(fmt::format("{:.4g}", measure));
@@ -64,10 +64,16 @@ void print_table(const std::vector<NamedTensor>& tensors, const std::vector<Tens
 
 void stats(const StatsFlags& flags) {
   const Device device = Device::parse(flags.device);
-  const std::vector<NamedTensor> tensors = read_tensors(flags.file);
+  const TensorFile file{flags.file};
+  const std::vector<StoredTensor>& tensors = file.tensors();
   std::vector<TensorView> views;
   std::int64_t elements = 0;
-  for (const NamedTensor& tensor : tensors) elements += views.emplace_back(tensor.elements.to(device)).size();
+  for (const StoredTensor& tensor : tensors) {
+    // No statistic depends on the order of the elements, and the file's own is the fastest.
+    const auto stored = std::make_shared<const TensorView>(file.read(tensor.name));
+    const TensorView flat{stored->data(), stored->dtype(), {stored->size()}, {}, {.keep_alive = stored}};
+    elements += views.emplace_back(flat.to(device)).size();
+  }
   StatisticsPlan plan{views, {.percentiles = flags.percentiles}, {.threads = flags.threads}};
   Stream{device}.synchronize();
 

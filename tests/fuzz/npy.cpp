@@ -1,6 +1,8 @@
+#include "interop/tensor_files/formats.hpp"
 #include "target.hpp"
-#include "tensors/tensor_file.hpp"
+
+using namespace spotter::detail::interop;
 
 void parse(std::string_view file) {
-  if (spotter::cli::is_npy(file)) read_all(spotter::cli::parse_npy(file).bytes);
+  if (is_npy(file)) read_all(parse_npy(file).bytes);
 }

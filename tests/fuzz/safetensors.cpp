@@ -1,7 +1,9 @@
+#include "interop/tensor_files/formats.hpp"
 #include "target.hpp"
-#include "tensors/tensor_file.hpp"
+
+using namespace spotter::detail::interop;
 
 void parse(std::string_view file) {
-  if (!spotter::cli::is_safetensors(file)) return;
-  for (const spotter::cli::StoredTensor& tensor : spotter::cli::parse_safetensors(file)) read_all(tensor.bytes);
+  if (!is_safetensors(file)) return;
+  for (const FileEntry& tensor : parse_safetensors(file)) read_all(tensor.bytes);
 }

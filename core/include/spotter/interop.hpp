@@ -4,3 +4,4 @@
 // are not included.
 
 #include <spotter/interop/buffers.hpp>
+#include <spotter/interop/tensor_file.hpp>

@@ -7,10 +7,10 @@
 #include <nlohmann/json.hpp>
 #include <spotter/runtime/error.hpp>
 
+#include "interop/tensor_files/formats.hpp"
 #include "support/text.hpp"
-#include "tensors/tensor_file.hpp"
 
-namespace spotter::cli {
+namespace spotter::detail::interop {
 namespace {
 
 using nlohmann::json;
@@ -44,33 +44,29 @@ bool is_counts(const json& entry, const char* field) {
          std::all_of(entry[field].begin(), entry[field].end(), is_count);
 }
 
-StoredTensor parse_entry(const std::string& name, const json& entry, std::string_view data) {
+FileEntry parse_entry(const std::string& name, const json& entry, std::string_view data) {
   if (!is_counts(entry, "shape") || !is_counts(entry, "data_offsets") || entry["data_offsets"].size() != 2 ||
       !entry.contains("dtype") || !entry["dtype"].is_string()) {
     throw FileError{fmt::format("{} has no valid dtype, shape and data_offsets", in_quotes(name))};
   }
   const auto& dtype = entry["dtype"].get_ref<const std::string&>();
-  if (!dtypes.contains(dtype))
-    throw FileError{fmt::format("the dtype {} of {} is unknown", in_quotes(dtype), in_quotes(name))};
   const auto [begin, end] = entry["data_offsets"].get<std::pair<std::size_t, std::size_t>>();
   if (begin > end || end > data.size()) {
     throw FileError{fmt::format("{} lies at bytes {} to {} of {}: the file is cut short, or its header is wrong",
                                 in_quotes(name), begin, end, data.size())};
   }
-  StoredTensor tensor{name,
-                      dtypes.at(dtype),
-                      dtype == "BOOL",
-                      false,
-                      entry["shape"].get<std::vector<std::int64_t>>(),
-                      data.substr(begin, end - begin)};
+  FileEntry tensor{{name, {}, dtype, entry["shape"].get<std::vector<std::int64_t>>()}, data.substr(begin, end - begin)};
+  if (!dtypes.contains(dtype)) return tensor;
+  tensor.dtype = dtypes.at(dtype);
+  tensor.type_name = dtype == "BOOL" ? "bool" : name_of(*tensor.dtype);
   check_size(tensor);
   return tensor;
 }
 
 /// Tensors that overlap would let a small file cost any amount of work.
-void check_apart(std::vector<StoredTensor> tensors) {
-  std::erase_if(tensors, [](const StoredTensor& tensor) { return tensor.bytes.empty(); });
-  std::ranges::sort(tensors, {}, [](const StoredTensor& tensor) { return tensor.bytes.data(); });
+void check_apart(std::vector<FileEntry> tensors) {
+  std::erase_if(tensors, [](const FileEntry& tensor) { return tensor.bytes.empty(); });
+  std::ranges::sort(tensors, {}, [](const FileEntry& tensor) { return tensor.bytes.data(); });
   const auto overlap = std::ranges::adjacent_find(
       tensors, [](const auto& a, const auto& b) { return a.bytes.data() + a.bytes.size() > b.bytes.data(); });
   if (overlap != tensors.end())
@@ -82,14 +78,14 @@ void check_apart(std::vector<StoredTensor> tensors) {
 
 bool is_safetensors(std::string_view file) { return file.size() > header_at && file[header_at] == '{'; }
 
-std::vector<StoredTensor> parse_safetensors(std::string_view file) {
+std::vector<FileEntry> parse_safetensors(std::string_view file) {
   const std::uint64_t length = boost::endian::load_little_u64(reinterpret_cast<const unsigned char*>(file.data()));
   if (length > std::min<std::uint64_t>(file.size() - header_at, longest_header)) {
     throw FileError{fmt::format("its header claims {} bytes: the file is cut short, or that is wrong", length)};
   }
   const json header = json::parse(file.substr(header_at, length), nullptr, false);
   if (!header.is_object()) throw FileError{"its header is not valid JSON"};
-  std::vector<StoredTensor> tensors;
+  std::vector<FileEntry> tensors;
   for (const auto& [name, entry] : header.items()) {
     if (name != "__metadata__") tensors.push_back(parse_entry(name, entry, file.substr(header_at + length)));
   }
@@ -100,4 +96,4 @@ std::vector<StoredTensor> parse_safetensors(std::string_view file) {
   return tensors;
 }
 
-}  // namespace spotter::cli
+}  // namespace spotter::detail::interop

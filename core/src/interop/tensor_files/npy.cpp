@@ -1,5 +1,4 @@
-// NumPy's format: a signature, a version, the header's length, a Python dict as text, and the elements. No statistic
-// depends on the order of those, so Fortran order needs no handling.
+// NumPy's format: a signature, a version, the header's length, a Python dict as text, and the elements.
 
 #include <algorithm>
 #include <boost/endian/conversion.hpp>
@@ -7,10 +6,10 @@
 #include <map>
 #include <spotter/runtime/error.hpp>
 
+#include "interop/tensor_files/formats.hpp"
 #include "support/text.hpp"
-#include "tensors/tensor_file.hpp"
 
-namespace spotter::cli {
+namespace spotter::detail::interop {
 namespace {
 
 constexpr std::string_view signature = "\x93NUMPY";
@@ -50,7 +49,7 @@ std::vector<std::int64_t> parse_shape(std::string_view text) {
 
 bool is_npy(std::string_view file) { return file.starts_with(signature); }
 
-StoredTensor parse_npy(std::string_view file) {
+FileEntry parse_npy(std::string_view file) {
   constexpr std::size_t length_at = signature.size() + 2;
   if (file.size() < length_at + 4) throw FileError{"it is cut short"};
   const auto* const bytes = reinterpret_cast<const unsigned char*>(file.data());
@@ -71,14 +70,17 @@ StoredTensor parse_npy(std::string_view file) {
                                     ? ": .npy cannot name bfloat16 or FP8. Save it as .safetensors"
                                     : "")};
   }
-  StoredTensor tensor{{},
-                      dtypes.at(kind),
-                      kind == "b1",
-                      descr.starts_with('>'),
-                      parse_shape(value_of(header, "shape", "(", ")")),
-                      file.substr(start + length)};
+  const DType dtype = dtypes.at(kind);
+  // Of the three fields, only fortran_order can be True.
+  FileEntry tensor{{{},
+                    dtype,
+                    std::string{kind == "b1" ? "bool" : name_of(dtype)},
+                    parse_shape(value_of(header, "shape", "(", ")"))},
+                   file.substr(start + length),
+                   descr.starts_with('>'),
+                   header.find("True") != std::string_view::npos};
   check_size(tensor);
   return tensor;
 }
 
-}  // namespace spotter::cli
+}  // namespace spotter::detail::interop

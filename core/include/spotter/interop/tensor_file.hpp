@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <spotter/runtime/tensor.hpp>
+#include <string>
+#include <vector>
+
+namespace spotter {
+
+/// What a file's header says of one tensor.
+struct StoredTensor {
+  /// The one array of a .npy file is named after the file.
+  std::string name{};
+  /// The type that read() gives, which is uint8 for booleans. Absent for a type that Spotter cannot read.
+  std::optional<DType> dtype{};
+  /// For people: the dtype's name, "bool", or the file's own name for a type that Spotter cannot read.
+  std::string type_name{};
+  std::vector<std::int64_t> shape{};
+};
+
+/// A .safetensors or .npy file, mapped into memory. Copies share the mapping, and any thread may use them. The file
+/// must not be rewritten in place while a view of it is in use.
+class SPOTTER_API TensorFile {
+ public:
+  /// Reads only the header. Throws FileError for a file that is missing, damaged or of another kind.
+  explicit TensorFile(const std::filesystem::path& path);
+
+  /// By name, with "layer2" before "layer10".
+  [[nodiscard]] const std::vector<StoredTensor>& tensors() const;
+
+  /// A read-only view on the CPU, which may outlive this object. Its elements come from the disk when they are first
+  /// used, and leave memory with its last copy; only those of another byte order or alignment are copied at once.
+  /// Fortran order gives column-major strides. A shape of more than Shape::max_rank dimensions gives one, in the file's
+  /// order. Throws ArgumentError for an unknown name, and FileError for a tensor without a dtype.
+  [[nodiscard]] TensorView read(const std::string& name) const;
+
+ private:
+  struct Impl;
+  std::shared_ptr<const Impl> impl_;
+};
+
+}  // namespace spotter
