@@ -16,6 +16,8 @@ namespace spotter {
 namespace {
 
 using detail::interop::FileEntry;
+using detail::support::fail_on_file;
+using detail::support::OpenFile;
 
 [[noreturn]] void refuse(const std::filesystem::path& path, std::string_view fault) {
   throw FileError{fmt::format("Cannot read {}: {}.", in_quotes(path.string()), fault)};
