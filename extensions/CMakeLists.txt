@@ -1,4 +1,4 @@
-spotter_module(extensions USES statistics training INTERNALS runtime support)
+spotter_module(extensions USES runtime statistics training)
 target_link_libraries(spotter PRIVATE spotter_extensions_objects)
 target_include_directories(spotter INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 target_include_directories(spotter_extensions_objects PRIVATE src)

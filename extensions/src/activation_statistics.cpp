@@ -10,6 +10,9 @@
 #include "statistics_table.hpp"
 
 namespace spotter {
+
+using namespace detail::extensions;
+
 namespace {
 
 Value dead_share(const Tap& tap) {
@@ -115,7 +118,7 @@ class Group {
       if (layer.*share) numbers.push_back(*(measured.emplace_back(layer).*share));
     }
     names.set(measured);
-    if (!measured.empty()) context.report(columns_.group() + name, side_by_side(std::move(numbers), names.axis()));
+    if (!measured.empty()) context.report(columns_.group() + name, labelled_row(std::move(numbers), names.axis()));
   }
 
   Columns columns_;
@@ -161,17 +164,18 @@ ExtensionOptions ActivationStatistics::defaults() const {
 
 void ActivationStatistics::on_taps(Context& context, std::span<const Tap> taps) {
   impl_->begin(context);
-  std::vector<const Tap*> alike;
+  std::vector<const Tap*> same_kind;
   const auto measure = [&] {
-    if (!alike.empty()) (alike[0]->options.grad ? impl_->gradients : impl_->outputs).measure(alike, impl_->engine);
-    alike.clear();
+    if (!same_kind.empty())
+      (same_kind[0]->options.grad ? impl_->gradients : impl_->outputs).measure(same_kind, impl_->engine);
+    same_kind.clear();
   };
   for (const Tap& tap : taps) {
     if (!impl_->watches(tap)) continue;
-    if (!alike.empty() &&
-        (alike[0]->options.grad != tap.options.grad || alike[0]->options.loss_scale != tap.options.loss_scale))
+    if (!same_kind.empty() &&
+        (same_kind[0]->options.grad != tap.options.grad || same_kind[0]->options.loss_scale != tap.options.loss_scale))
       measure();
-    alike.push_back(&tap);
+    same_kind.push_back(&tap);
   }
   measure();
 }

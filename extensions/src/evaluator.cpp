@@ -6,8 +6,6 @@
 #include <spotter/training/summary.hpp>
 #include <utility>
 
-#include "runtime/collectives.hpp"
-
 namespace spotter {
 
 Evaluator::Evaluator(Evaluation evaluation, EvaluatorOptions options)
@@ -21,38 +19,42 @@ std::map<std::string, Value> Evaluator::evaluate() const {
 }
 
 std::map<std::string, Value> Evaluator::evaluate(Communicator& ranks) const {
-  // No report takes this as a key.
-  const std::string all_examples = "/";
+  struct Total {
+    double sum = 0;
+    double examples = 0;
+  };
+  std::int64_t all_examples = 0;
   std::map<std::string, Summary> summaries;
-  WeightedSums sums;
+  std::map<std::string, Total> totals;
   const auto take = [&](std::int64_t examples, const Metrics& metrics) {
     if (examples < 0) throw ArgumentError{fmt::format("Evaluator: a batch claims to have {} examples.", examples)};
     // The means of an empty batch are NaN, which a weight of zero would not cancel.
     if (examples == 0) return;
-    sums[all_examples].weight += static_cast<double>(examples);
+    all_examples += examples;
     for (const auto& [key, value] : metrics) {
       if (value.size() != 1) {
         throw ArgumentError{fmt::format("Evaluator: the metric {} has shape {}. Give its mean over the batch.",
                                         in_quotes(key), to_string(value.shape()))};
       }
       summaries[key].add(value, static_cast<double>(examples));
-      sums[key].weight += static_cast<double>(examples);
+      totals[key].examples += static_cast<double>(examples);
     }
   };
   evaluation_({take, ranks.part()});
   if (ranks.size() > 1) {
-    for (const auto& [key, summary] : summaries) sums[key].sum = summary.sum().item();
-    pool(ranks, sums);
+    for (const auto& [key, summary] : summaries) totals[key].sum = summary.sum().item();
+    totals = ranks.reduce(std::move(totals), Reduction::sum, {&Total::sum, &Total::examples});
+    all_examples = ranks.reduce(all_examples, Reduction::sum);
   }
-  if (sums.erase(all_examples) == 0) {
+  if (all_examples == 0) {
     throw ArgumentError{
         "Evaluator: the evaluation had no examples. Check that its data is not empty, and that each pass starts "
         "from the beginning."};
   }
 
   std::map<std::string, Value> means;
-  for (const auto& [key, all] : sums)
-    means.emplace(key, ranks.size() > 1 ? all.sum / all.weight : summaries[key].mean());
+  for (const auto& [key, total] : totals)
+    means.emplace(key, ranks.size() > 1 ? total.sum / total.examples : summaries[key].mean());
   return means;
 }
 

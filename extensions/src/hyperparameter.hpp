@@ -6,7 +6,7 @@
 #include <spotter/training/context.hpp>
 #include <string_view>
 
-namespace spotter {
+namespace spotter::detail::extensions {
 
 /// The hyperparameter's value. Throws ArgumentError, on behalf of `reader`, if the model has none of that name.
 inline double read_hyperparameter(const Context& context, std::string_view name, std::string_view reader) {
@@ -19,4 +19,4 @@ inline double read_hyperparameter(const Context& context, std::string_view name,
                                   known.empty() ? "none: override Model::hyperparameters()" : known)};
 }
 
-}  // namespace spotter
+}  // namespace spotter::detail::extensions

@@ -51,10 +51,8 @@ void MicroAverage::run(Context& context) {
 }
 
 void MicroAverage::serialize(const Serializer& fields) {
-  const Serializer numerator = fields.child("numerator");
-  numerator_.values.serialize(numerator);
-  const Serializer denominator = fields.child("denominator");
-  denominator_.values.serialize(denominator);
+  numerator_.values.serialize(fields.child("numerator"));
+  denominator_.values.serialize(fields.child("denominator"));
 }
 
 }  // namespace spotter

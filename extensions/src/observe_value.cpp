@@ -19,7 +19,7 @@ void ObserveValue::run(Context& context) { context.report(key_, function_(contex
 
 ObserveValue observe_lr(const std::string& hyperparameter) {
   return {hyperparameter, [hyperparameter](const Context& context) {
-            return read_hyperparameter(context, hyperparameter, "observe_lr");
+            return detail::extensions::read_hyperparameter(context, hyperparameter, "observe_lr");
           }};
 }
 

@@ -12,9 +12,18 @@
 #include "statistics_table.hpp"
 
 namespace spotter {
+
+using namespace detail::extensions;
+
 namespace {
 
 using Parameters = std::vector<Parameter>;
+
+/// A parameter's data or gradient, or with `minus` its update.
+struct Watched {
+  std::string name;
+  RankTensor tensor;
+};
 
 /// The statistics of one kind of tensor: data, grad or update.
 class Group {
@@ -28,9 +37,9 @@ class Group {
 
   void set_divisor(double divisor) { columns_.set_divisor(divisor); }
 
-  /// Adds to `cells` the statistics of each tensor's `data`. With `whole`, the tensors are all that the model has of
+  /// Adds to `cells` the statistics of each tensor. With `whole`, the tensors are all that the model has of
   /// that attribute, so the work can be shared with other extensions.
-  void sample(Context& context, const Parameters& tensors, std::optional<Attribute> whole, Cells& cells) {
+  void sample(Context& context, const std::vector<Watched>& tensors, std::optional<Attribute> whole, Cells& cells) {
     if (tensors.empty()) return;
     names_.set(tensors);
     const StatisticsOptions& options = columns_.options();
@@ -40,25 +49,32 @@ class Group {
       if (std::ranges::count(options.statistics, Statistic::l2) > 0)
         cells.emplace_back(columns_.group() + "/total_l2", total_norm(results));
     }
-    for (const CustomStatistic& statistic : *custom_) {
-      if (context.communicator().size() > 1 && std::ranges::any_of(tensors, &Parameter::sharded)) {
-        throw ArgumentError{fmt::format(
-            "ParameterStatistics: {} would see only this rank's piece of the sharded parameters. Exclude those.",
-            in_quotes(statistic.name()))};
-      }
-      std::vector<Value> numbers;
-      numbers.reserve(tensors.size());
-      for (const Parameter& tensor : tensors) numbers.push_back(statistic(tensor.data, options.divisor));
-      cells.emplace_back(columns_.group() + '/' + statistic.name(), side_by_side(std::move(numbers), names_.axis()));
-    }
+    if (!custom_->empty()) sample_custom(context, tensors, cells);
   }
 
  private:
-  Statistics compute(const Context& context, const Parameters& tensors) {
+  Statistics compute(const Context& context, const std::vector<Watched>& tensors) {
     std::vector<RankTensor> views;
     views.reserve(tensors.size());
-    for (const Parameter& tensor : tensors) views.push_back({tensor.data, tensor.sharded});
+    for (const Watched& watched : tensors) views.push_back(watched.tensor);
     return engine_->compute(context.communicator(), views, columns_.options());
+  }
+
+  void sample_custom(const Context& context, const std::vector<Watched>& tensors, Cells& cells) const {
+    std::vector<std::vector<Value>> numbers(custom_->size());
+    for (const auto& [name, tensor] : tensors) {
+      if (tensor.sharded && context.communicator().size() > 1) {
+        throw ArgumentError{fmt::format(
+            "ParameterStatistics: {} would see only this rank's piece of the sharded parameters. Exclude those.",
+            in_quotes(custom_->front().name()))};
+      }
+      // A user's function needs an update in memory, so those are stored one at a time.
+      const TensorView values = tensor.minus ? difference(tensor.values, *tensor.minus) : tensor.values;
+      for (auto column = numbers.begin(); const CustomStatistic& statistic : *custom_)
+        column++->push_back(statistic(values, columns_.options().divisor));
+    }
+    for (auto column = numbers.begin(); const CustomStatistic& statistic : *custom_)
+      cells.emplace_back(columns_.group() + '/' + statistic.name(), labelled_row(std::move(*column++), names_.axis()));
   }
 
   static Value total_norm(const Statistics& results) {
@@ -118,8 +134,8 @@ class ParameterStatistics::Impl {
   }
 
   void before_update(Context& context) {
-    if (!needs_moment()) return;
-    ever_marked_ = true;
+    if (!needs_before_update()) return;
+    before_update_seen_ = true;
     early_ = {};
     if (!context.due()) return;
     early_.iteration = context.progress().iteration;
@@ -131,20 +147,20 @@ class ParameterStatistics::Impl {
 
   void run(Context& context) {
     const std::int64_t iteration = context.progress().iteration;
-    if (needs_moment() && !ever_marked_ && iteration > 0) {
+    if (needs_before_update() && !before_update_seen_ && iteration > 0) {
       throw ArgumentError{
           "ParameterStatistics: the options update and before_update need the step to call context.before_update() "
           "between computing the gradients and changing the weights."};
     }
-    // A step without that moment changed no weight, so it can as well be sampled now.
+    // A step that did not call before_update() changed no weight, so it can be sampled now.
     Early early = std::exchange(early_, {});
-    const bool marked = early.iteration == iteration;
-    Cells cells = marked ? std::move(early.cells) : Cells{};
+    const bool sampled_early = early.iteration == iteration;
+    Cells cells = sampled_early ? std::move(early.cells) : Cells{};
 
     const Parameters parameters = watched(context);
     if (parameters.empty()) return;
-    if (!marked || !options_.before_update) sample(context, parameters, cells);
-    if (marked && options_.update) update_.sample(context, changes(parameters, early.data), std::nullopt, cells);
+    if (!sampled_early || !options_.before_update) sample(context, parameters, cells);
+    if (sampled_early && options_.update) update_.sample(context, updates(parameters, early.data), std::nullopt, cells);
 
     // The sizes come first, because they name every parameter, in the model's order.
     context.report("size", sizes(context, parameters), {.constant = true});
@@ -152,7 +168,7 @@ class ParameterStatistics::Impl {
     for (auto& [key, value] : cells) context.report(key, std::move(value));
   }
 
-  void serialize(const Serializer& fields) { fields("ever_marked", ever_marked_); }
+  void serialize(const Serializer& fields) { fields("ever_marked", before_update_seen_); }
 
  private:
   /// What before_update() leaves for run().
@@ -162,7 +178,7 @@ class ParameterStatistics::Impl {
     std::map<std::string, Tensor> data{};
   };
 
-  [[nodiscard]] bool needs_moment() const { return options_.before_update || options_.update; }
+  [[nodiscard]] bool needs_before_update() const { return options_.before_update || options_.update; }
   [[nodiscard]] bool filters() const { return !options_.include.empty() || !options_.exclude.empty(); }
 
   [[nodiscard]] Parameters watched(const Context& context) const {
@@ -176,42 +192,44 @@ class ParameterStatistics::Impl {
   }
 
   void sample(Context& context, const Parameters& parameters, Cells& cells) {
-    const auto whole = [this](Attribute attribute) { return filters() ? std::nullopt : std::optional{attribute}; };
-    if (options_.data) data_.sample(context, parameters, whole(Attribute::data), cells);
-    if (!options_.grad) return;
-    Parameters gradients;
+    std::vector<Watched> data, gradients;
+    data.reserve(parameters.size());
     gradients.reserve(parameters.size());
     for (const Parameter& parameter : parameters) {
-      if (parameter.grad)
-        gradients.push_back({.name = parameter.name, .data = *parameter.grad, .sharded = parameter.sharded});
+      if (options_.data) data.push_back({parameter.name, {parameter.data, parameter.sharded}});
+      if (options_.grad && parameter.grad) gradients.push_back({parameter.name, {*parameter.grad, parameter.sharded}});
     }
+    const auto whole = [this](Attribute attribute) { return filters() ? std::nullopt : std::optional{attribute}; };
+    data_.sample(context, data, whole(Attribute::data), cells);
     grad_.sample(context, gradients, whole(Attribute::grad), cells);
   }
 
-  /// Leaves out a parameter that the step added, or replaced with a tensor of another kind. Each copy is freed as
-  /// soon as it has been used.
-  static Parameters changes(const Parameters& parameters, std::map<std::string, Tensor>& copies) {
-    Parameters changes;
+  /// Leaves out a parameter that the step added, or replaced with a tensor of another kind.
+  static std::vector<Watched> updates(const Parameters& parameters, const std::map<std::string, Tensor>& copies) {
+    std::vector<Watched> updates;
     for (const Parameter& now : parameters) {
-      const auto copy = copies.extract(now.name);
-      if (copy.empty()) continue;
-      const Tensor& old = copy.mapped();
-      if (old.shape() != now.data.shape() || old.dtype() != now.data.dtype() || old.device() != now.data.device()) {
+      const auto copy = copies.find(now.name);
+      if (copy == copies.end()) continue;
+      const Tensor& old = copy->second;
+      if (old.shape() != now.data.shape() || old.dtype() != now.data.dtype() || old.device() != now.data.device())
         continue;
-      }
-      changes.push_back({.name = now.name, .data = difference(now.data, old), .sharded = now.sharded});
+      // The engine reads both on one stream, and a parameter that was replaced may have another.
+      updates.push_back({now.name, old.stream() == now.data.stream()
+                                       ? RankTensor{now.data, now.sharded, old}
+                                       : RankTensor{difference(now.data, old), now.sharded}});
     }
-    return changes;
+    return updates;
   }
 
   const Value& sizes(const Context& context, const Parameters& parameters) {
-    const bool pooled = std::ranges::any_of(parameters, &Parameter::sharded);
+    const bool any_sharded = std::ranges::any_of(parameters, &Parameter::sharded);
     std::vector<std::int64_t> sizes;
     sizes.reserve(parameters.size());
     for (const Parameter& parameter : parameters) {
-      sizes.push_back(!pooled || parameter.sharded || context.communicator().rank() == 0 ? parameter.data.size() : 0);
+      sizes.push_back(!any_sharded || parameter.sharded || context.communicator().rank() == 0 ? parameter.data.size()
+                                                                                              : 0);
     }
-    if (pooled) context.communicator().all_reduce(TensorView{sizes}, Reduction::sum);
+    if (any_sharded) sizes = context.communicator().reduce(std::move(sizes), Reduction::sum);
     if (names_.set(parameters) || sizes != sizes_) {
       sizes_ = std::move(sizes);
       sizes_value_ = Value{TensorView{sizes_}}.with_axes({names_.axis()});
@@ -234,7 +252,7 @@ class ParameterStatistics::Impl {
   Group grad_;
   Group update_;
   Early early_;
-  bool ever_marked_ = false;
+  bool before_update_seen_ = false;
   NameAxis names_{"parameter"};
   std::vector<std::int64_t> sizes_;
   Value sizes_value_;

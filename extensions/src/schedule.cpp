@@ -9,6 +9,9 @@
 #include "hyperparameter.hpp"
 
 namespace spotter {
+
+using namespace detail::extensions;
+
 namespace {
 
 template <class Number>

@@ -6,7 +6,7 @@ namespace spotter {
 ExtensionOptions SkipNonFinite::defaults() const { return {.name = "skip_non_finite", .priority = priority::writer}; }
 
 void SkipNonFinite::before_update(Context& context) {
-  ever_marked_ = true;
+  before_update_seen_ = true;
   const Statistics counts =
       context.statistics(Attribute::grad, {Statistic::nans, Statistic::posinfs, Statistic::neginfs});
   const auto is_finite = [](const TensorStatistics& tensor) {
@@ -18,14 +18,14 @@ void SkipNonFinite::before_update(Context& context) {
 }
 
 void SkipNonFinite::run(Context& context) {
-  if (!ever_marked_)
+  if (!before_update_seen_)
     throw ArgumentError{"SkipNonFinite: the step must ask context.before_update() before it changes the weights."};
   context.report("skipped", static_cast<double>(skipped_));
 }
 
 void SkipNonFinite::serialize(const Serializer& fields) {
   fields("skipped", skipped_);
-  fields("ever_marked", ever_marked_);
+  fields("ever_marked", before_update_seen_);
 }
 
 }  // namespace spotter

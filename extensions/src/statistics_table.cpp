@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <spotter/statistics.hpp>
 
-namespace spotter {
+namespace spotter::detail::extensions {
 namespace {
 
 constexpr std::size_t exponent_count = highest_exponent - lowest_exponent + 1;
@@ -45,7 +45,7 @@ void Columns::add(const Statistics& results, Cells& cells) const {
   }
 }
 
-Value side_by_side(std::vector<Value> numbers, const std::shared_ptr<const Axis>& axis) {
+Value labelled_row(std::vector<Value> numbers, const std::shared_ptr<const Axis>& axis) {
   const Shape shape{std::ssize(numbers)};
   const auto collect = [](auto sources, auto row) {
     for (std::size_t i = 0; i < row.size(); ++i) row[i] = sources[i][0];
@@ -53,4 +53,4 @@ Value side_by_side(std::vector<Value> numbers, const std::shared_ptr<const Axis>
   return Value::derive(std::move(numbers), shape, DType::float64, collect).with_axes({axis});
 }
 
-}  // namespace spotter
+}  // namespace spotter::detail::extensions

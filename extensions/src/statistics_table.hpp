@@ -8,12 +8,12 @@
 #include <utility>
 #include <vector>
 
-namespace spotter {
+namespace spotter::detail::extensions {
 
 using Cells = std::vector<std::pair<std::string, Value>>;
 
-/// An axis of names. It is the same object for as long as the names stay, which spares a reporter from comparing them
-/// in each row.
+/// An axis of names. It is the same object for as long as the names stay, so a reporter need not compare them in each
+/// row.
 class NameAxis {
  public:
   explicit NameAxis(std::string name) : axis_{std::make_shared<const Axis>(Axis{std::move(name)})} {}
@@ -58,6 +58,6 @@ class Columns {
 };
 
 /// One number for each label of `axis`.
-Value side_by_side(std::vector<Value> numbers, const std::shared_ptr<const Axis>& axis);
+Value labelled_row(std::vector<Value> numbers, const std::shared_ptr<const Axis>& axis);
 
-}  // namespace spotter
+}  // namespace spotter::detail::extensions

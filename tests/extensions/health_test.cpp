@@ -234,3 +234,22 @@ TEST_CASE("a healthy step with every check on neither waits nor allocates", "[cu
   trainer.run();
   CHECK(counts.back() == counts[7]);
 }
+
+TEST_CASE("a layer whose outputs stay at the ends of their range is saturated", "[device]") {
+  const auto findings_with = [](Activation activation, const std::vector<float>& outputs) {
+    const auto updater = scripted([&](Context& context) {
+      const bool early = context.progress().iteration < 4;
+      context.tap("gate", floats(early ? std::vector(5, 0.5F) : outputs).reshape({1, 5}), {.activation = activation});
+    });
+    Trainer trainer{updater, iterations(60)};
+    trainer.extend(ActivationStatistics{});
+    std::ostringstream out;
+    const HealthCheck& health = trainer.extend(HealthCheck{{.out = &out}});
+    trainer.run();
+    return brief(health.findings());
+  };
+  CHECK(findings_with(Activation::tanh, {1, -1, 0.99F, -0.99F, 1}) == Names{"saturated-units gate 4"});
+  CHECK(findings_with(Activation::sigmoid, {0, 1, 0.001F, 0.999F, 1}) == Names{"saturated-units gate 4"});
+  CHECK(findings_with(Activation::tanh, {1, -1, 1, 0.001F, 0.9F}).empty());
+  CHECK(findings_with(Activation::other, {1, -1, 1, -1, 1}).empty());
+}

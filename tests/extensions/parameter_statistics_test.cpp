@@ -1,4 +1,5 @@
 #include <cmath>
+#include <fstream>
 #include <numeric>
 #include <spotter/extensions.hpp>
 
@@ -116,4 +117,24 @@ TEST_CASE("extensions that ask the same question share one computation", "[cuda]
     return *cuda_counter("launches") - before;
   };
   CHECK(launches_with(3) == launches_with(1));
+}
+
+TEST_CASE("a loss scale that changes applies from the next sample on", "[device]") {
+  const bool before_update = GENERATE(true, false);
+  const Tensor grad = floats({0, 0});
+  ExtensionManager manager{{{"w", floats({1, 2}), grad}}};
+  ParameterStatistics& statistics = manager.extend(ParameterStatistics{{.before_update = before_update}});
+  const Recorder& recorder = manager.extend(Recorder{});
+  for (const float scale : {1.0F, 1024.0F, 0.5F}) {
+    manager.step([&](Context& context) {
+      statistics.set_loss_scale(scale);
+      grad.copy_from(floats({3 * scale, 4 * scale}));
+      static_cast<void>(context.before_update());
+    });
+  }
+  manager.finish();
+  CHECK(recorder.values("parameters/grad/l2") == Numbers{5, 5, 5});
+  CHECK(recorder.values("parameters/data/max") == Numbers{2, 2, 2});
+  for (const double wrong : Numbers{0, -1, INFINITY, NAN})
+    CHECK_THROWS_WITH(statistics.set_loss_scale(wrong), says("must be positive"));
 }

@@ -56,6 +56,8 @@ def compiles(source, header):
         ("core/src/nn/layers.cpp", "spotter/training.hpp", "spotter/extensions.hpp"),
         ("core/src/interop/buffers.cpp", "spotter/training.hpp", "spotter/nn.hpp"),
         ("extensions/src/evaluator.cpp", "spotter/training.hpp", "statistics/record.hpp"),
+        ("extensions/src/snapshot.cpp", "spotter/runtime/files.hpp", "support/files.hpp"),
+        ("extensions/src/replica_check.cpp", "spotter/runtime.hpp", "runtime/backend.hpp"),
         ("reporters/src/output.cpp", "support/files.hpp", "runtime/backend.hpp"),
         ("cli/stats.cpp", "spotter/reporters.hpp", "spotter/nn.hpp"),
     ],
@@ -71,6 +73,18 @@ def test_no_include_goes_around_the_build():
     for path in sources:
         for _, target in includes(path):
             assert ".." not in target and not target.startswith("/"), (path, target)
+
+
+def test_the_built_in_extensions_include_no_private_header_of_the_core():
+    sources = list((ROOT / "extensions").rglob("*.[ch]pp"))
+    assert len(sources) > 30
+    for path in sources:
+        for mark, target in includes(path):
+            assert not (ROOT / "core" / "src" / target).exists(), (path, target)
+            assert mark == "<" or (".." not in target and (ROOT / "extensions" / "src" / target).exists()), (
+                path,
+                target,
+            )
 
 
 @pytest.mark.parametrize("library", ["libspotter.so", "libspotter_distributed.so"])

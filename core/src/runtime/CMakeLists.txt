@@ -1,6 +1,6 @@
 spotter_module(runtime)
 target_sources(spotter_runtime_objects PRIVATE
-  collectives.cpp
+  communicator.cpp
   device.cpp dtype.cpp notice.cpp plugin.cpp shape.cpp stopwatch.cpp tensor.cpp text.cpp value.cpp version.cpp
   cpu/convert.cpp cpu/memory.cpp cpu/threads.cpp)
 target_link_libraries(spotter_runtime_objects PRIVATE ${CMAKE_DL_LIBS})

@@ -4,7 +4,7 @@
 #include <string>
 #include <typeinfo>
 
-namespace spotter::detail {
+namespace spotter::detail::training {
 
 /// A class's name without its namespaces, enclosing scopes and template arguments.
 inline std::string class_name(const std::type_info& type) {
@@ -18,4 +18,4 @@ inline std::string class_name(const std::type_info& type) {
   return name.substr(name.rfind(':') + 1);
 }
 
-}  // namespace spotter::detail
+}  // namespace spotter::detail::training

@@ -17,8 +17,8 @@ std::string_view parent_of(std::string_view path) { return path.substr(0, path.r
 
 std::string full_key(std::string_view key) {
   std::string full;
-  detail::expand_key({}, key, full);
-  detail::check_key(full);
+  detail::training::expand_key({}, key, full);
+  detail::training::check_key(full);
   return full;
 }
 

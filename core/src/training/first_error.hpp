@@ -7,7 +7,7 @@
 #include <string>
 #include <utility>
 
-namespace spotter::detail {
+namespace spotter::detail::training {
 
 inline std::string message_of(std::exception_ptr error) {
   try {
@@ -37,7 +37,7 @@ inline bool has_same_cause(std::exception_ptr a, std::exception_ptr b) {
   return !cause_of(a).empty() && cause_of(a) == cause_of(b);
 }
 
-/// For work that must all be tried. It keeps the first exception and prints others that are news.
+/// Keeps the first exception of several calls that must all be made, and prints later ones that have another cause.
 class FirstError {
  public:
   void add(std::exception_ptr error) {
@@ -57,12 +57,10 @@ class FirstError {
     }
   }
 
-  void rethrow() const {
-    if (first_) std::rethrow_exception(first_);
-  }
+  [[nodiscard]] const std::exception_ptr& first() const { return first_; }
 
  private:
   std::exception_ptr first_;
 };
 
-}  // namespace spotter::detail
+}  // namespace spotter::detail::training

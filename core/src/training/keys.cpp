@@ -9,7 +9,7 @@
 
 #include "support/text.hpp"
 
-namespace spotter::detail {
+namespace spotter::detail::training {
 namespace {
 
 std::vector<std::string_view> parts_of(std::string_view path) {
@@ -72,6 +72,15 @@ std::string_view path_fault(std::string_view path) {
   return {};
 }
 
+std::string claim_name(std::set<std::string>& taken, const std::string& wanted) {
+  if (const std::string_view fault = path_fault(wanted); !fault.empty()) {
+    throw ArgumentError{fmt::format("extend: {} cannot be a name, as {}.", in_quotes(wanted), fault)};
+  }
+  std::string name = wanted;
+  for (int suffix = 1; !taken.insert(name).second; ++suffix) name = fmt::format("{}_{}", wanted, suffix);
+  return name;
+}
+
 void check_key(std::string_view full) {
   if (const std::string_view fault = path_fault(full); !fault.empty()) refuse(full, fault);
   if (uses_name(full, "iteration")) refuse(full, R"("iteration" is the name of a scale in every table)");
@@ -92,7 +101,7 @@ void KeyRegistry::set(Observation& observation, std::string_view owner, std::str
   auto& entries = observation.entries_;
   auto known = known_.find(full_);
   if (known == known_.end()) {
-    admit(full_, value);
+    add_key(full_, value);
     known = known_.emplace(full_, Known{entries.size(), value.shape(), value.axes(), options.constant}).first;
   }
   check_form(known->second, value, options.constant);
@@ -106,10 +115,10 @@ void KeyRegistry::set(Observation& observation, std::string_view owner, std::str
   }
 }
 
-void KeyRegistry::drop(Observation& observation, const std::string& owner) {
-  std::erase_if(observation.entries_, [prefix = owner + '/'](const Observation::Entry& entry) {
-    return entry.key.starts_with(prefix) && !entry.options.constant;
-  });
+void KeyRegistry::drop(Observation& observation, const std::function<bool(const std::string& key)>& unwanted) {
+  std::erase_if(observation.entries_,
+                [&](const auto& entry) { return !entry.options.constant && unwanted(entry.key); });
+  for (std::size_t place = 0; const Observation::Entry& entry : observation) known_.at(entry.key).place = place++;
 }
 
 void KeyRegistry::check_form(Known& known, const Value& value, bool constant) const {
@@ -127,7 +136,7 @@ void KeyRegistry::check_form(Known& known, const Value& value, bool constant) co
   }
 }
 
-void KeyRegistry::admit(const std::string& key, const Value& value) {
+void KeyRegistry::add_key(const std::string& key, const Value& value) {
   const Axes& axes = value.axes();
   check_key(key);
   const ColumnInfo column{key, value.shape(), axes};
@@ -174,4 +183,4 @@ void KeyRegistry::admit(const std::string& key, const Value& value) {
   keys_.insert(key);
 }
 
-}  // namespace spotter::detail
+}  // namespace spotter::detail::training

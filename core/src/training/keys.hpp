@@ -10,13 +10,16 @@
 #include <string_view>
 #include <unordered_map>
 
-namespace spotter::detail {
+namespace spotter::detail::training {
 
 /// Writes the full form of `key` to `full`. `owner` is the name of the extension that gives the key, or empty.
 void expand_key(std::string_view owner, std::string_view key, std::string& full);
 
 /// Why HDF5 would change or refuse this path; empty if it would not.
 std::string_view path_fault(std::string_view path);
+
+/// Returns `wanted`, with a suffix such as "_1" if that is taken, and adds it to `taken`.
+std::string claim_name(std::set<std::string>& taken, const std::string& wanted);
 
 /// Throws ArgumentError for a full key or a weight that is wrong whatever else is reported.
 void check_key(std::string_view full);
@@ -31,8 +34,8 @@ class KeyRegistry {
   /// for a value of another form than the key has had.
   void set(Observation& observation, std::string_view owner, std::string_view key, Value value, ReportOptions options);
 
-  /// Takes out the values under an extension's name, but for constants.
-  static void drop(Observation& observation, const std::string& owner);
+  /// Removes the values whose full keys `unwanted` picks, except constants.
+  void drop(Observation& observation, const std::function<bool(const std::string& key)>& unwanted);
 
  private:
   struct Known {
@@ -44,7 +47,7 @@ class KeyRegistry {
     bool constant;
   };
 
-  void admit(const std::string& key, const Value& value);
+  void add_key(const std::string& key, const Value& value);
   void check_form(Known& known, const Value& value, bool constant) const;
 
   std::set<std::string, std::less<>> keys_;
@@ -54,4 +57,4 @@ class KeyRegistry {
   std::string full_;
 };
 
-}  // namespace spotter::detail
+}  // namespace spotter::detail::training

@@ -1,15 +1,15 @@
-// The public faces of a run: ExtensionManager, and Trainer on top of it.
-
 #include <spotter/runtime/error.hpp>
 #include <spotter/training/trainer.hpp>
 #include <spotter/training/triggers.hpp>
 #include <utility>
 
 #include "support/text.hpp"
-#include "training/class_name.hpp"
-#include "training/run.hpp"
+#include "training/loop.hpp"
 
 namespace spotter {
+
+using detail::training::Loop;
+
 namespace {
 
 class FixedModel final : public Model {
@@ -49,10 +49,10 @@ std::int64_t epoch_size_of(const std::shared_ptr<Updater>& updater) {
 
 }  // namespace
 
-std::string Reporter::name() const { return detail::class_name(typeid(*this)); }
+std::string Reporter::name() const { return detail::training::class_name(typeid(*this)); }
 
 ExtensionManager::ExtensionManager(std::shared_ptr<Model> model, ManagerOptions options)
-    : run_{std::make_unique<detail::Run>(std::move(model), std::move(options))} {}
+    : loop_{std::make_unique<Loop>(std::move(model), std::move(options))} {}
 
 ExtensionManager::ExtensionManager(std::vector<Parameter> parameters, ManagerOptions options)
     : ExtensionManager{std::make_shared<FixedModel>(std::move(parameters)), std::move(options)} {}
@@ -61,21 +61,54 @@ ExtensionManager::ExtensionManager(ExtensionManager&&) noexcept = default;
 ExtensionManager::~ExtensionManager() = default;
 
 void ExtensionManager::extend(std::shared_ptr<Extension> extension, ExtensionOptions options) {
-  run_->attach(std::move(extension), std::move(options));
+  loop_->expect(loop_->phase_ == Loop::Phase::attaching, "extend", "attach everything before the run starts");
+  if (!extension) throw ArgumentError{"extend: the extension is null."};
+  loop_->extensions_.add(std::move(extension), std::move(options));
 }
 
 void ExtensionManager::extend(std::function<void(Context&)> function, ExtensionOptions options) {
-  run_->attach(std::make_shared<Function>(std::move(function)), std::move(options));
+  extend(Function{std::move(function)}, std::move(options));
 }
 
-void ExtensionManager::extend(std::shared_ptr<Reporter> reporter) { run_->attach(std::move(reporter)); }
-void ExtensionManager::distribute(std::shared_ptr<Communicator> ranks) { run_->distribute(std::move(ranks)); }
-void ExtensionManager::start() { run_->start(); }
-bool ExtensionManager::running() { return run_->running(); }
-void ExtensionManager::step(const std::function<void(Context&)>& body) { run_->step(body); }
-void ExtensionManager::finish() { run_->finish(); }
-const Progress& ExtensionManager::progress() const { return run_->context().progress(); }
-bool ExtensionManager::stop_requested() const { return run_->context().stop_requested(); }
+void ExtensionManager::extend(std::shared_ptr<Reporter> reporter) {
+  loop_->expect(loop_->phase_ == Loop::Phase::attaching, "extend", "attach everything before the run starts");
+  if (!reporter) throw ArgumentError{"extend: the reporter is null."};
+  loop_->reporters_.add(std::move(reporter));
+}
+
+void ExtensionManager::distribute(std::shared_ptr<Communicator> ranks, DistributeOptions options) {
+  loop_->expect(loop_->phase_ == Loop::Phase::attaching, "distribute", "call it before the run starts");
+  if (!ranks) throw ArgumentError{"distribute: the communicator is null."};
+  loop_->ranks_ = detail::training::make_ranks(std::move(ranks), options);
+}
+
+void ExtensionManager::step(const std::function<void(Context&)>& body) {
+  Context& context = loop_->begin_step(/*has_body=*/true);
+  try {
+    body(context);
+  } catch (...) {
+    loop_->fail(std::current_exception());
+    throw;
+  }
+  loop_->end_step(/*has_body=*/true);
+}
+
+void ExtensionManager::fail(std::exception_ptr error) {
+  if (!error) throw ArgumentError{"fail: the error is null. Give std::current_exception()."};
+  const Loop::Phase phase = loop_->phase_;
+  loop_->expect(loop_->in_callback_step() || phase == Loop::Phase::attaching || phase == Loop::Phase::between_steps ||
+                    phase == Loop::Phase::ended,
+                "fail", "inside step() or an extension, throw instead");
+  loop_->fail(error);
+}
+
+void ExtensionManager::start() { loop_->start(); }
+bool ExtensionManager::running() { return loop_->running(); }
+Context& ExtensionManager::begin_step() { return loop_->begin_step(/*has_body=*/false); }
+void ExtensionManager::end_step() { loop_->end_step(/*has_body=*/false); }
+void ExtensionManager::finish() { loop_->finish(); }
+const Progress& ExtensionManager::progress() const { return loop_->context_.progress(); }
+bool ExtensionManager::stop_requested() const { return loop_->context_.stop_requested(); }
 
 Trainer::Trainer(std::shared_ptr<Updater> updater, Interval length) : Trainer{std::move(updater), after(length)} {}
 

@@ -15,18 +15,18 @@ namespace {
 
 using Better = std::function<bool(double mean, double best)>;
 
-/// Compares the mean of one key over each window with the best so far. As it stands it fires at each improvement.
+/// Compares the mean of one key over each window with the best so far. Fires at each improvement.
 class BestValue : public TriggerRule {
  public:
   /// `kind` names the rule in messages and in its saved state.
   BestValue(std::string kind, std::string_view key, Better better, Interval check)
       : kind_{std::move(kind)}, better_{std::move(better)}, check_{check} {
-    detail::expand_key({}, key, key_);
+    detail::training::expand_key({}, key, key_);
     if (!better_) throw ArgumentError{fmt::format("{}: the comparison is empty.", kind_)};
     if (check.length() == 0) throw ArgumentError{fmt::format("{}: `check` is zero. Give a positive period.", kind_)};
   }
 
-  bool fires(const Context& context) override { return judge(context) && misses_ == 0; }
+  bool fires(const Context& context) override { return check_window(context) && misses_ == 0; }
 
   [[nodiscard]] bool may_fire(const Context& context) const override {
     return check_.crossed(context.previous(), context.progress());
@@ -37,15 +37,14 @@ class BestValue : public TriggerRule {
     const std::string name = kind_ + '/' + key_;
     if (!all.saving() && !all.contains(name)) return;
     const Serializer fields = all.child(name);
-    const Serializer window = fields.child("window");
-    window_.serialize(window);
+    window_.serialize(fields.child("window"));
     fields("best", best_);
     fields("misses", misses_);
   }
 
  protected:
-  /// Takes this step's value, and says whether a window has been judged.
-  bool judge(const Context& context) {
+  /// Adds this step's value. At the end of a window with values, compares it with the best and returns true.
+  bool check_window(const Context& context) {
     if (const Observation::Entry* const entry = context.observation().find(key_)) {
       if (entry->value.size() != 1) {
         throw ArgumentError{fmt::format("{}: {} has shape {}. Follow a key that is a single number.", kind_,
@@ -96,10 +95,10 @@ class BestValue : public TriggerRule {
 
 class EarlyStopping final : public BestValue {
  public:
-  EarlyStopping(BestValue follower, std::int64_t patience)
-      : BestValue{std::move(follower)}, patience_{std::max<std::int64_t>(patience, 1)} {}
+  EarlyStopping(BestValue best, std::int64_t patience)
+      : BestValue{std::move(best)}, patience_{std::max<std::int64_t>(patience, 1)} {}
 
-  bool fires(const Context& context) override { return judge(context) && misses() >= patience_; }
+  bool fires(const Context& context) override { return check_window(context) && misses() >= patience_; }
   [[nodiscard]] bool ended(const Context& /*context*/, bool /*fired*/) const override { return misses() >= patience_; }
 
  private:

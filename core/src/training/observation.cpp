@@ -7,9 +7,9 @@ namespace spotter {
 
 void Observation::set(std::string_view key, Value value, ReportOptions options) {
   Entry entry{{}, std::move(value), options};
-  detail::expand_key({}, key, entry.key);
-  detail::check_key(entry.key);
-  detail::check_weight(entry.key, options.weight);
+  detail::training::expand_key({}, key, entry.key);
+  detail::training::check_key(entry.key);
+  detail::training::check_weight(entry.key, options.weight);
   const auto same = std::ranges::find(entries_, entry.key, &Entry::key);
   if (same == entries_.end()) {
     entries_.push_back(std::move(entry));
@@ -20,7 +20,7 @@ void Observation::set(std::string_view key, Value value, ReportOptions options) 
 
 const Observation::Entry* Observation::find(std::string_view key) const {
   std::string full;
-  detail::expand_key({}, key, full);
+  detail::training::expand_key({}, key, full);
   const auto entry = std::ranges::find(entries_, full, &Entry::key);
   return entry != entries_.end() ? &*entry : nullptr;
 }

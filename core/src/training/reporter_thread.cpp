@@ -5,13 +5,14 @@
 #include <utility>
 
 #include "runtime/backend.hpp"
+#include "training/keys.hpp"
 
-namespace spotter::detail {
+namespace spotter::detail::training {
 namespace {
 
-constexpr std::int64_t most_rows = 1024;
+constexpr std::int64_t max_rows = 1024;
 /// 32 MB of doubles. A single larger row is still let in.
-constexpr std::int64_t most_cells = std::int64_t{1} << 22;
+constexpr std::int64_t max_cells = std::int64_t{1} << 22;
 /// About what a key and its entry take, in doubles.
 constexpr std::int64_t cells_per_key = 16;
 /// Rows taken from the queue under one lock.
@@ -29,7 +30,7 @@ std::int64_t cells_of(const ReporterThread::Item& item) {
 }  // namespace
 
 bool ReporterThread::Load::fills(int quarters) const {
-  return rows >= most_rows / 4 * quarters || cells >= most_cells / 4 * quarters;
+  return rows >= max_rows / 4 * quarters || cells >= max_cells / 4 * quarters;
 }
 
 template <class Call>
@@ -45,8 +46,8 @@ void ReporterThread::call_each(Call call) {
   }
 }
 
-void ReporterThread::add(std::string name, std::shared_ptr<Reporter> reporter) {
-  slots_.push_back({std::move(name), std::move(reporter)});
+void ReporterThread::add(std::shared_ptr<Reporter> reporter) {
+  slots_.push_back({claim_name(names_, reporter->name()), std::move(reporter)});
 }
 
 void ReporterThread::open(const RunDescription& run) {
@@ -67,21 +68,21 @@ void ReporterThread::open(const RunDescription& run) {
 
 void ReporterThread::push(Item item) {
   const std::int64_t cells = cells_of(item);
-  std::unique_lock lock{mutex_};
-  progressed_.wait(lock, [this] { return !load_.fills(4); });
+  std::unique_lock lock{queue_mutex_};
+  rows_written_.wait(lock, [this] { return !load_.fills(4); });
   queue_.push_back(std::move(item));
   load_.rows += 1;
   load_.cells += cells;
   // Waking a thread costs more than a short step does, so a few rows wait for the thread's next poll.
-  if (wanted_ || !load_.fills(1)) return;
-  wanted_ = true;
+  if (wake_requested_ || !load_.fills(1)) return;
+  wake_requested_ = true;
   lock.unlock();
   wake_.notify_one();
 }
 
 void ReporterThread::check() {
   if (!failed_) return;
-  const std::lock_guard lock{calls_};
+  const std::lock_guard lock{call_mutex_};
   for (const Slot& slot : slots_) {
     if (slot.error) std::rethrow_exception(slot.error);
   }
@@ -89,17 +90,17 @@ void ReporterThread::check() {
 
 void ReporterThread::commit() {
   {
-    std::unique_lock lock{mutex_};
-    wanted_ = true;
+    std::unique_lock lock{queue_mutex_};
+    wake_requested_ = true;
     wake_.notify_one();
-    progressed_.wait(lock, [this] { return load_.rows == 0; });
+    rows_written_.wait(lock, [this] { return load_.rows == 0; });
   }
-  const std::lock_guard lock{calls_};
+  const std::lock_guard lock{call_mutex_};
   call_each([](Reporter& reporter) { reporter.commit(); });
 }
 
 void ReporterThread::visit(const Visitor& visitor) {
-  const std::lock_guard lock{calls_};
+  const std::lock_guard lock{call_mutex_};
   for (const Slot& slot : slots_) {
     if (!slot.error) visitor(slot.name, *slot.reporter);
   }
@@ -112,7 +113,7 @@ void ReporterThread::close(FirstError& errors) {
     try {
       slot.reporter->close();
     } catch (...) {
-      // A full disk fails the closing too, which is not news.
+      // A full disk fails the closing too, and the first error says so.
       if (!slot.error) slot.error = std::current_exception();
     }
     errors.add(slot.error);
@@ -122,7 +123,7 @@ void ReporterThread::close(FirstError& errors) {
 void ReporterThread::join() {
   if (!thread_.joinable()) return;
   {
-    const std::lock_guard lock{mutex_};
+    const std::lock_guard lock{queue_mutex_};
     closing_ = true;
   }
   wake_.notify_one();
@@ -131,11 +132,11 @@ void ReporterThread::join() {
 
 void ReporterThread::work() {
   std::vector<Item> rows;
-  std::unique_lock lock{mutex_};
+  std::unique_lock lock{queue_mutex_};
   while (!closing_ || !queue_.empty()) {
     if (queue_.empty()) {
-      wanted_ = false;
-      wake_.wait_for(lock, poll_period, [this] { return wanted_ || closing_; });
+      wake_requested_ = false;
+      wake_.wait_for(lock, poll_period, [this] { return wake_requested_ || closing_; });
     }
     const auto end = queue_.begin() + std::min(batch_rows, std::ssize(queue_));
     rows.assign(std::make_move_iterator(queue_.begin()), std::make_move_iterator(end));
@@ -150,20 +151,20 @@ void ReporterThread::work() {
     lock.lock();
     load_.rows -= done.rows;
     load_.cells -= done.cells;
-    progressed_.notify_one();
+    rows_written_.notify_one();
   }
 }
 
 void ReporterThread::write(const std::vector<Item>& items) {
   for (const Item& item : items) {
     const Row* const row = std::get_if<Row>(&item);
-    const std::lock_guard lock{calls_};
+    const std::lock_guard lock{call_mutex_};
     call_each([&](Reporter& reporter) {
       row != nullptr ? reporter.write(*row) : reporter.on_finding(std::get<Finding>(item));
     });
     poll_if_due();
   }
-  const std::lock_guard lock{calls_};
+  const std::lock_guard lock{call_mutex_};
   poll_if_due();
 }
 
@@ -173,4 +174,4 @@ void ReporterThread::poll_if_due() {
   next_poll_ = Clock::now() + poll_period;
 }
 
-}  // namespace spotter::detail
+}  // namespace spotter::detail::training

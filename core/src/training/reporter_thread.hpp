@@ -13,7 +13,7 @@
 
 #include "training/first_error.hpp"
 
-namespace spotter::detail {
+namespace spotter::detail::training {
 
 /// A run's reporters, and the thread that gives them rows. A reporter that throws gets no further call but close();
 /// the others carry on. The public functions are for the training thread.
@@ -27,7 +27,7 @@ class ReporterThread {
   ReporterThread& operator=(const ReporterThread&) = delete;
   ~ReporterThread() { join(); }
 
-  void add(std::string name, std::shared_ptr<Reporter> reporter);
+  void add(std::shared_ptr<Reporter> reporter);
 
   /// Opens each reporter and starts the thread.
   void open(const RunDescription& run);
@@ -76,22 +76,23 @@ class ReporterThread {
   void call_each(Call call);
 
   /// Held around every call to a reporter; guards the slots and next_poll_.
-  std::mutex calls_;
+  std::mutex call_mutex_;
   std::vector<Slot> slots_;
+  std::set<std::string> names_;
   Clock::time_point next_poll_;
   std::atomic<bool> failed_ = false;
 
   /// Guards everything below.
-  std::mutex mutex_;
+  std::mutex queue_mutex_;
   std::deque<Item> queue_;
   /// Of the queue and of the rows being written.
   Load load_;
-  bool wanted_ = false;
+  bool wake_requested_ = false;
   bool closing_ = false;
   std::condition_variable wake_;
-  std::condition_variable progressed_;
+  std::condition_variable rows_written_;
 
   std::thread thread_;
 };
 
-}  // namespace spotter::detail
+}  // namespace spotter::detail::training

@@ -13,8 +13,8 @@
 
 namespace spotter {
 
-namespace detail {
-class Run;
+namespace detail::training {
+class Loop;
 }
 
 /// Which tensor of a parameter is meant.
@@ -61,7 +61,8 @@ class SPOTTER_API Context {
   /// and where no row is open: in prepare(), before_save(), on_stop() and finalize().
   void report(std::string_view key, Value value, ReportOptions options = {});
 
-  /// Gives a finding to this rank's extensions and reporters. It belongs in a step, in on_stop() or in on_error().
+  /// Gives a finding to this rank's extensions and reporters. One that comes before they are all ready is held until
+  /// then. Throws ArgumentError in finalize(), where the reporters are closed.
   void report(const Finding& finding);
 
   /// For the step: whether any extension wants its taps. Count the examples first if a trigger counts epochs.
@@ -84,8 +85,8 @@ class SPOTTER_API Context {
 
   /// For the step: marks the moment when the gradients are complete and not yet clipped or decayed, and runs each
   /// extension's before_update(). False means that one of them skipped the update. Further calls in the same step
-  /// only repeat the answer. With several ranks, it first averages the gradients; a step that never calls it does so
-  /// itself.
+  /// only repeat the answer. With several ranks, it first averages the gradients, unless the run only observes; a
+  /// step that never calls it does so itself.
   [[nodiscard]] bool before_update();
 
   /// For an extension's before_update(): leaves the weights as they are in this step.
@@ -114,11 +115,11 @@ class SPOTTER_API Context {
   [[nodiscard]] bool resuming() const;
 
  private:
-  friend class detail::Run;
+  friend class detail::training::Loop;
 
-  explicit Context(detail::Run& run) : run_{&run} {}
+  explicit Context(detail::training::Loop& loop) : loop_{&loop} {}
 
-  detail::Run* run_;
+  detail::training::Loop* loop_;
 };
 
 }  // namespace spotter

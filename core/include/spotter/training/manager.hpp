@@ -17,6 +17,12 @@ struct ManagerOptions {
   std::optional<Trigger> stop{};
 };
 
+struct DistributeOptions {
+  /// The program keeps its replicas equal by itself, as DDP and FSDP do. Spotter then neither broadcasts the first
+  /// weights nor averages gradients. Metrics, decisions and statistics still span the ranks.
+  bool observe_only = false;
+};
+
 /// Runs extensions and reporters around the steps of a loop that the caller owns.
 class SPOTTER_API ExtensionManager {
  public:
@@ -63,10 +69,10 @@ class SPOTTER_API ExtensionManager {
 
   /// Before the first step: makes this run one rank of a data-parallel job. Every rank does the same, with the same
   /// model and extensions. A job of one rank changes nothing.
-  void distribute(std::shared_ptr<Communicator> ranks);
+  void distribute(std::shared_ptr<Communicator> ranks, DistributeOptions options = {});
 
   /// Resumes if an extension says so, initializes the extensions and opens the reporters, unless that is done.
-  /// running(), step() and finish() call it; call it first to learn from progress() where the run continues.
+  /// running(), finish() and each step call it; call it first to learn from progress() where the run continues.
   void start();
 
   /// Whether another step is wanted: the length is not reached, the stop trigger has not fired, and nobody has asked
@@ -76,6 +82,16 @@ class SPOTTER_API ExtensionManager {
   /// Runs `body` as the next iteration, then the extensions that are due. If anything throws, the run is ended
   /// (on_error, reporters closed, finalize) and the first exception is rethrown.
   void step(const std::function<void(Context&)>& body);
+
+  /// step() in two halves, for a loop driven by callbacks. The context is valid until end_step(). If a call on it
+  /// throws, the run has ended as after an error in step(). So it has if begin_step(), finish() or the destructor
+  /// finds a step still open.
+  Context& begin_step();
+  void end_step();
+
+  /// Ends the run as after an error in step(), for an exception of the caller's own, but does not rethrow it. Does
+  /// nothing if the run has ended. Call it between begin_step() and end_step(), or between steps.
+  void fail(std::exception_ptr error);
 
   /// Closes the reporters once they have every row, and finalizes the extensions. Blocks. Does nothing if the run
   /// has ended.
@@ -94,7 +110,7 @@ class SPOTTER_API ExtensionManager {
     return std::make_shared<std::remove_cvref_t<T>>(std::forward<T>(object));
   }
 
-  std::unique_ptr<detail::Run> run_;
+  std::unique_ptr<detail::training::Loop> loop_;
 };
 
 }  // namespace spotter

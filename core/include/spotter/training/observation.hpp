@@ -7,7 +7,7 @@
 
 namespace spotter {
 
-namespace detail {
+namespace detail::training {
 class KeyRegistry;
 }
 
@@ -42,7 +42,7 @@ class SPOTTER_API Observation {
   void clear() { entries_.clear(); }
 
  private:
-  friend class detail::KeyRegistry;
+  friend class detail::training::KeyRegistry;
 
   std::vector<Entry> entries_;
 };

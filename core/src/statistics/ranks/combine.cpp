@@ -6,7 +6,6 @@
 #include <cmath>
 #include <numeric>
 
-#include "runtime/collectives.hpp"
 #include "runtime/cpu/denormals.hpp"
 #include "statistics/ranks/search.hpp"
 
@@ -20,7 +19,7 @@ void expect_same_call(Communicator& ranks, const std::vector<RankTensor>& tensor
   for (const auto& [values, sharded, minus] : tensors) {
     fmt::format_to(std::back_inserter(call), " {} {}", name_of(values.dtype()), sharded ? -1 : values.size());
   }
-  if (all_agree(ranks, call)) return;
+  if (ranks.all_equal(call)) return;
   throw ArgumentError{
       "Statistics across ranks: the ranks differ in their options, or in the number, dtypes or replicated sizes of "
       "their tensors. A rank without a piece of a sharded tensor gives an empty one of the same dtype."};
@@ -48,7 +47,7 @@ class Combination {
       const double* pair = own_[tensor] + RecordLayout::order();
       for (int fraction = 0; fraction < layout().fractions; ++fraction, pair += 2) add(pair[0], pair[1]);
     }
-    all_reduce(ranks_, bounds_, Reduction::max);
+    bounds_ = ranks_.reduce(std::move(bounds_), Reduction::max);
     for (std::size_t low = 0; low < bounds_.size(); low += 2) bounds_[low] = -bounds_[low];
   }
 
@@ -67,7 +66,7 @@ class Combination {
           rescaled(shard, own_.head(tensor).shift) * own_.finite(tensor) + rescaled(shard, own_.head(tensor).sum);
       head.magnitudes = rescaled(shard, own_.head(tensor).magnitudes);
     }
-    all_reduce(ranks_, whole_.numbers(), Reduction::sum);
+    whole_.numbers() = ranks_.reduce(std::move(whole_.numbers()), Reduction::sum);
     for (std::size_t shard = 0; shard < sharded_.size(); ++shard) {
       RecordHead& head = whole_.head(sharded_[shard]);
       head.min = bounds_of(shard)[0];
@@ -91,7 +90,7 @@ class Combination {
       sums[2 * shard] = count * offset;
       sums[2 * shard + 1] = rescaled(shard, rescaled(shard, spread)) + count * offset * offset;
     }
-    all_reduce(ranks_, sums, Reduction::sum);
+    sums = ranks_.reduce(std::move(sums), Reduction::sum);
     for (std::size_t shard = 0; shard < sharded_.size(); ++shard) {
       whole_.head(sharded_[shard]).sum = sums[2 * shard];
       whole_.head(sharded_[shard]).squares = sums[2 * shard + 1];

@@ -4,7 +4,6 @@
 #include <bit>
 #include <utility>
 
-#include "runtime/collectives.hpp"
 #include "statistics/count_request.hpp"
 #include "statistics/cpu/sieve.hpp"
 
@@ -155,7 +154,7 @@ void search_shards(Communicator& ranks, const std::vector<RankTensor>& tensors, 
   while (std::erase_if(shards, std::mem_fn(&Shard::done)), !shards.empty()) {
     sift(shards, engine);
     count(shards, engine, counters);
-    all_reduce(ranks, counters, Reduction::sum);
+    counters = ranks.reduce(std::move(counters), Reduction::sum);
     for (Shard& shard : shards) shard.learn(counters.data());
   }
 }

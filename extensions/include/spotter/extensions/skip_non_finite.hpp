@@ -16,7 +16,7 @@ class SPOTTER_API SkipNonFinite final : public Extension {
 
  private:
   std::int64_t skipped_ = 0;
-  bool ever_marked_ = false;
+  bool before_update_seen_ = false;
 };
 
 }  // namespace spotter

@@ -1,13 +1,10 @@
-// Saving and restoring a whole run. docs/snapshots.md lists the keys, which are part of the file format.
+#include "training/checkpoints.hpp"
 
-#include <algorithm>
-#include <spotter/runtime/error.hpp>
 #include <spotter/runtime/notice.hpp>
 
 #include "support/text.hpp"
-#include "training/run.hpp"
 
-namespace spotter::detail {
+namespace spotter::detail::training {
 namespace {
 
 void serialize_progress(const Serializer& root, Progress& progress) {
@@ -21,9 +18,7 @@ void serialize_progress(const Serializer& root, Progress& progress) {
 /// An object that the saved run did not have starts afresh.
 template <class Object>
 void serialize_if_saved(const Serializer& parent, std::string_view name, Object& object) {
-  if (!parent.saving() && !parent.contains(name)) return;
-  const Serializer fields = parent.child(name);
-  object.serialize(fields);
+  if (parent.saving() || parent.contains(name)) object.serialize(parent.child(name));
 }
 
 /// Each name between two newlines.
@@ -46,13 +41,33 @@ void compare_frozen(const std::string& saved, const std::vector<Parameter>& para
 
 }  // namespace
 
-void Run::serialize_attachments(const Serializer& root) {
-  if (stop_) {
-    const Serializer fields = root.child("stop");
-    if (fields.saving() || fields.contains("fired")) fields("fired", stop_fired_);
-    serialize_if_saved(fields, "trigger", **stop_);
+void Checkpoints::save(bool after_error) {
+  std::optional<SavedState> whole;
+  for (const auto& [receive, object] : std::exchange(requests_, {})) {
+    if (object) {
+      SavedState state;
+      object(Serializer{state, Serializer::Mode::save});
+      receive(std::move(state));
+      continue;
+    }
+    if (!whole) {
+      reporters_.commit();
+      // A resume must find every row up to its state in the report. After an error the state is evidence, and is kept.
+      if (!after_error) reporters_.check();
+      whole = whole_state();
+    }
+    receive(*whole);
   }
-  for (Attached& attached : extensions_) {
+}
+
+void Checkpoints::resume(SavedState& state, bool first_rank) {
+  if (!state.empty()) restore(state, first_rank);
+  resuming_ = true;
+}
+
+void Checkpoints::serialize_attachments(const Serializer& root) {
+  stop_.serialize(root.child("stop"));
+  for (Attached& attached : extensions_.all()) {
     // After a failed initialize() there are extensions that have nothing to say yet.
     if (root.saving() && !attached.initialized) continue;
     const Serializer fields = root.child("extensions").child(attached.name);
@@ -65,20 +80,20 @@ void Run::serialize_attachments(const Serializer& root) {
   });
 }
 
-SavedState Run::save() {
+SavedState Checkpoints::whole_state() {
   SavedState state;
   const Serializer root{state, Serializer::Mode::save};
-  serialize_progress(root, row_.progress);
-  const Serializer model = root.child("model");
-  model_->serialize(model);
-  for (auto& [name, value] : model_->hyperparameters()) root.child("hyperparameters")(name, value);
-  std::string frozen = frozen_names(model_->parameters());
+  Progress progress = step_.progress();
+  serialize_progress(root, progress);
+  model_.serialize(root.child("model"));
+  for (auto& [name, value] : model_.hyperparameters()) root.child("hyperparameters")(name, value);
+  std::string frozen = frozen_names(model_.parameters());
   root("frozen", frozen);
   serialize_attachments(root);
   return state;
 }
 
-void Run::restore(SavedState& state) {
+void Checkpoints::restore(SavedState& state, bool first_rank) {
   const Serializer checker{state, Serializer::Mode::check};
   const Serializer loader{state, Serializer::Mode::load};
   if (!checker.contains("progress")) {
@@ -87,14 +102,14 @@ void Run::restore(SavedState& state) {
 
   Progress progress;
   serialize_progress(loader, progress);
-  checker.child("model").check_all([this](const Serializer& fields) { model_->serialize(fields); });
-  if (progress.epoch_size != row_.progress.epoch_size) {
+  checker.child("model").check_all([this](const Serializer& fields) { model_.serialize(fields); });
+  if (progress.epoch_size != step_.progress().epoch_size) {
     throw ArgumentError{fmt::format(
         "The saved run had {} examples in an epoch, but this one has {}. Resume on the same data, or load only the "
         "weights.",
-        progress.epoch_size, row_.progress.epoch_size)};
+        progress.epoch_size, step_.progress().epoch_size)};
   }
-  Hyperparameters saved = model_->hyperparameters();
+  Hyperparameters saved = model_.hyperparameters();
   const Serializer hyperparameters = loader.child("hyperparameters");
   std::erase_if(saved, [&](const auto& entry) { return !hyperparameters.contains(entry.first); });
   for (auto& [name, value] : saved) hyperparameters(name, value);
@@ -102,16 +117,15 @@ void Run::restore(SavedState& state) {
   loader("frozen", frozen);
   serialize_attachments(checker);
 
-  const Serializer model = loader.child("model");
-  model_->serialize(model);
-  for (const auto& [name, value] : model_->hyperparameters()) {
+  model_.serialize(loader.child("model"));
+  for (const auto& [name, value] : model_.hyperparameters()) {
     const auto wanted = saved.find(name);
-    if (wanted != saved.end() && wanted->second != value) model_->set_hyperparameter(name, wanted->second);
+    if (wanted != saved.end() && wanted->second != value) model_.set_hyperparameter(name, wanted->second);
   }
   serialize_attachments(loader);
-  if (!ranks_ || ranks_->rank() == 0) compare_frozen(frozen, model_->parameters());
-  row_.progress = row_.previous = progress;
+  if (first_rank) compare_frozen(frozen, model_.parameters());
+  step_.resume_at(progress);
   restored_ = true;
 }
 
-}  // namespace spotter::detail
+}  // namespace spotter::detail::training

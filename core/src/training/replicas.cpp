@@ -1,10 +1,13 @@
-#include "training/gradients.hpp"
+#include "training/replicas.hpp"
+
+#include <fmt/ranges.h>
+
+#include <sstream>
 
 #include "runtime/backend.hpp"
-#include "runtime/collectives.hpp"
 #include "support/text.hpp"
 
-namespace spotter::detail {
+namespace spotter::detail::training {
 namespace {
 
 /// Large enough that a message's latency does not count. A larger gradient is a bucket by itself.
@@ -29,10 +32,53 @@ void average_bucket(Communicator& ranks, std::span<const TensorView> gradients, 
   for (std::size_t index = 0; index < gradients.size(); ++index) memory.scale(gradients[index], places[index], 1);
 }
 
+void broadcast_text(Communicator& ranks, std::string& text) {
+  std::int64_t length = std::ssize(text);
+  ranks.broadcast({&length, DType::int64, {}});
+  text.resize(length);
+  ranks.broadcast({text.data(), DType::uint8, {length}});
+}
+
 }  // namespace
 
-void average_gradients(Communicator& ranks, const std::vector<Parameter>& parameters, std::int64_t own_examples,
-                       std::int64_t all_examples) {
+void broadcast_weights(Communicator& ranks, const std::vector<Parameter>& parameters) {
+  for (const Parameter& parameter : parameters) {
+    if (parameter.sharded) continue;
+    const TensorView packed = parameter.data.is_contiguous() ? parameter.data : parameter.data.clone();
+    ranks.broadcast(packed);
+    if (!parameter.data.is_contiguous()) parameter.data.copy_from(packed);
+  }
+}
+
+// Sends the keys, dtypes and shapes as one text, and then each field.
+void broadcast_state(Communicator& ranks, SavedState& state) {
+  constexpr int text = -1;
+  std::string outline;
+  for (const auto& [key, field] : state) {
+    const Tensor* const tensor = std::get_if<Tensor>(&field);
+    const Shape shape = tensor != nullptr ? tensor->shape() : Shape{};
+    outline += fmt::format("{} {} {} {}:{}", tensor != nullptr ? static_cast<int>(tensor->dtype()) : text, shape.rank(),
+                           fmt::join(shape, " "), key.size(), key);
+  }
+  broadcast_text(ranks, outline);
+  std::istringstream fields{outline};
+  int type = 0;
+  for (std::size_t count = 0; fields >> type >> count;) {
+    std::vector<std::int64_t> extents(count);
+    for (std::int64_t& extent : extents) fields >> extent;
+    (fields >> count).ignore();
+    std::string key(count, ' ');
+    fields.read(key.data(), std::ssize(key));
+    if (type == text) {
+      broadcast_text(ranks, std::get<std::string>(state.try_emplace(key, std::string{}).first->second));
+    } else {
+      if (ranks.rank() > 0) state.emplace(key, Tensor::empty(Shape{extents}, static_cast<DType>(type)));
+      ranks.broadcast(std::get<Tensor>(state.at(key)));
+    }
+  }
+}
+
+void average_gradients(Communicator& ranks, const std::vector<Parameter>& parameters, double share) {
   std::vector<TensorView> gradients;
   std::string outline;
   for (const Parameter& parameter : parameters) {
@@ -45,12 +91,11 @@ void average_gradients(Communicator& ranks, const std::vector<Parameter>& parame
     gradients.push_back(*parameter.grad);
     outline.append(parameter.name) += parameter.grad->device().is_cpu() ? '\0' : '\1';
   }
-  if (!all_agree(ranks, outline)) {
+  if (!ranks.all_equal(outline)) {
     throw ArgumentError{
         "Averaging gradients: a parameter has a gradient on some ranks only, or on a GPU on some only. Give a "
         "parameter that a rank did not use a gradient of zeros, and every rank the same kind of device."};
   }
-  const double share = static_cast<double>(own_examples) / static_cast<double>(std::max<std::int64_t>(all_examples, 1));
   for (std::span<const TensorView> rest = gradients; !rest.empty();) {
     std::size_t count = 1;
     std::int64_t size = rest[0].size();
@@ -62,4 +107,4 @@ void average_gradients(Communicator& ranks, const std::vector<Parameter>& parame
   }
 }
 
-}  // namespace spotter::detail
+}  // namespace spotter::detail::training
