@@ -28,7 +28,7 @@ void check_collectives(Communicator& ranks, const Device& place) {
 
 }  // namespace
 
-TEST_CASE("the world reduces and broadcasts") {
+TEST_CASE("the world reduces and broadcasts", "[collectives]") {
   Communicator& ranks = *distributed::world();
   check_collectives(ranks, distributed::local_device(ranks, device().is_cpu() ? "cpu" : "cuda"));
   CHECK(ranks.local_rank() == ranks.rank());
@@ -60,6 +60,13 @@ TEST_CASE("an ncclComm_t of the user's own carries tensors of either device", "[
   Id id{};
   if (world.rank() == 0) REQUIRE(reinterpret_cast<int (*)(Id*)>(dlsym(library, "ncclGetUniqueId"))(&id) == 0);
   world.broadcast({id.data(), DType::uint8, {128}});
+  const Device own = distributed::local_device(world, "cuda");
+  std::int64_t last_gpu = own.index();
+  world.all_reduce({&last_gpu, DType::int64, {}}, Reduction::max);
+  if (last_gpu < world.size() - 1) {
+    WARN("Skipped: NCCL needs a GPU for each rank.");
+    return;
+  }
   void* nccl = nullptr;
   const auto join = reinterpret_cast<int (*)(void**, int, Id, int)>(dlsym(library, "ncclCommInitRank"));
   REQUIRE(join(&nccl, world.size(), id, world.rank()) == 0);

@@ -3,6 +3,8 @@
 #include <mpi.h>
 #include <nccl.h>
 
+#include <algorithm>
+#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <vector>
@@ -43,12 +45,27 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
 ncclResult_t ncclCommInitRank(ncclComm_t* comm, int count, ncclUniqueId id, int rank) {
   if (std::getenv("MOCK_NCCL_REFUSES") != nullptr) return ncclInvalidUsage;
   if (std::strcmp(id.internal, magic) != 0) std::abort();
-  *comm = new ncclComm{rank, count, 0};
-  cudaGetDevice(&(*comm)->device);
+  std::vector<int> devices(count);
+  cudaGetDevice(&devices[rank]);
+  MPI_Allgather(MPI_IN_PLACE, 0, MPI_INT, devices.data(), 1, MPI_INT, MPI_COMM_WORLD);
+  const auto is_shared = [&](int device) { return std::ranges::count(devices, device) > 1; };
+  if (is_shared(devices[rank])) return ncclInvalidUsage;
+  if (std::ranges::any_of(devices, is_shared)) {
+    std::fputs("NCCL would wait here for ever, for the ranks that have refused.\n", stderr);
+    std::abort();
+  }
+  *comm = new ncclComm{rank, count, devices[rank]};
+  return ncclSuccess;
+}
+
+ncclResult_t ncclCommDestroy(ncclComm_t comm) {
+  std::puts("ncclCommDestroy");
+  delete comm;
   return ncclSuccess;
 }
 
 ncclResult_t ncclCommAbort(ncclComm_t comm) {
+  std::puts("ncclCommAbort");
   delete comm;
   return ncclSuccess;
 }

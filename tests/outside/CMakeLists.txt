@@ -12,3 +12,6 @@ endif()
 
 add_executable(outside main.cpp)
 target_link_libraries(outside PRIVATE spotter::spotter)
+
+add_executable(own_model own_model.cpp)
+target_link_libraries(own_model PRIVATE spotter::core)

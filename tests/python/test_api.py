@@ -98,3 +98,11 @@ def test_only_public_symbols_are_exported(library):
     for name in names:
         owner = re.match(r"spotter::(?:nn::|distributed::|detail::\w+::)?(\w+)", name)
         assert owner and owner[1] in public, name
+
+
+def test_only_the_plug_ins_of_nn_need_a_blas():
+    def needs_blas(path):
+        return "blas" in "".join(re.findall("NEEDED.*", subprocess.check_output(["readelf", "-d", path], text=True)))
+
+    files = [BIN / "spotter", *(BIN.parent / "lib").glob("libspotter*.so")]
+    assert {path.name for path in files if needs_blas(path)} - {"libspotter_cublas.so"} == {"libspotter_blas.so"}

@@ -93,3 +93,31 @@ def test_a_signal_to_one_rank_stops_all_at_the_same_step(tmp_path):
 def test_a_report_that_cannot_be_written_ends_the_job(small_data):
     result = attempt(LAUNCH, 2, BIN / "fashion_mnist", "--device", "cpu", "--data", small_data, "--out", "/proc/none")
     assert result.returncode == 1 and "/proc/none" in result.stderr
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize(
+    ("ending", "call"), [("world", "ncclCommDestroy"), ("own", "ncclCommDestroy"), ("fail", "ncclCommAbort")]
+)
+def test_nccl_is_destroyed_if_all_is_well_and_otherwise_aborted(ending, call):
+    env = {"SPOTTER_TEST_LIBRARIES": str(BIN.parent / "lib" / "mock"), "CUDASIM_DEVICES": "2"}
+    result = attempt(LAUNCH, 2, BIN / "ending_rank", "cuda", ending, env=env)
+    if "share a GPU" in result.stderr or "no NCCL module" in result.stderr:
+        pytest.skip("This needs NCCL's header and two GPUs.")
+    assert result.returncode == (ending == "fail"), result.stderr
+    assert [line for line in result.stdout.splitlines() if "nccl" in line] == [call, call]
+
+
+def test_a_forked_worker_is_no_rank_and_leaves_the_job_alone():
+    assert run(LAUNCH, 2, BIN / "ending_rank", "cpu", "fork") == "sum 4\nsum 4\n"
+
+
+@pytest.mark.parametrize("rank", ["0", "1"])
+def test_the_launcher_of_another_mpi_is_refused(rank):
+    def start(**env):
+        alone = {"OMPI_MCA_ess_singleton_isolated": "1", "OMPI_MCA_btl": "self", "OMPI_MCA_pml": "ob1"}
+        return attempt("ending_rank", "cpu", "world", env=env | alone)
+
+    result = start(PMI_RANK=rank, PMI_SIZE="2")
+    assert result.returncode == 1 and "MPI sees a job of one" in result.stderr, result.stderr
+    assert start(PMI_RANK="0", PMI_SIZE="1").stdout == "sum 1\n"

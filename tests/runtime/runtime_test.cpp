@@ -1,3 +1,6 @@
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <cmath>
 #include <limits>
 #include <numeric>
@@ -154,6 +157,49 @@ TEST_CASE("A formula runs once for all threads", "[device]") {
   CHECK_THROWS_WITH(failing.wait(), "2");
 }
 
+TEST_CASE("A chain of 200,000 derived values can be read, or dropped unread", "[device]") {
+  constexpr int length = 200'000;
+  const auto chain = [](Value last) {
+    // Each names its source twice, so that a walk which forgets where it has been never ends.
+    for (int link = 0; link < length; ++link)
+      last = Value::derive({last, last}, {}, DType::float64, [](auto in, auto out) { out[0] = in[1][0] + 1; });
+    return last;
+  };
+  const Value sum = chain(Tensor::from<float>({5}, {}, test::device()));
+  Stream{test::device()}.synchronize();
+  CHECK(sum.ready());
+  CHECK(sum.item() == length + 5);
+  CHECK_THROWS_WITH(chain(Value::derive({}, {}, DType::float64, [](auto, auto) { throw Error{"first"}; })).item(),
+                    "first");
+  CHECK(chain(0.0).size() == 1);
+
+  Value captured;
+  for (int link = 0; link < length; ++link) captured = Value::derive({}, {}, DType::float64, [captured](auto, auto) {});
+}
+
+TEST_CASE("Notices go to the handler, and to standard error without one or if it throws") {
+  const test::ScratchFolder folder;
+  const int standard_error = dup(STDERR_FILENO);
+  const int file = creat((folder / "errors").c_str(), 0600);
+  dup2(file, STDERR_FILENO);
+  std::vector<std::string> heard;
+  notice("plain");
+  const bool had_none = !set_notice_handler([&](std::string_view message) { heard.emplace_back(message); });
+  notice("redirected");
+  const NoticeHandler first = set_notice_handler([](std::string_view) { throw Error{"warnings are errors"}; });
+  notice("100% thrown");
+  set_notice_handler({});
+  notice("plain again");
+  first("kept");
+  dup2(standard_error, STDERR_FILENO);
+  close(standard_error);
+  close(file);
+
+  CHECK(had_none);
+  CHECK(heard == std::vector<std::string>{"redirected", "kept"});
+  CHECK(test::read_file(folder / "errors") == "spotter: plain\nspotter: 100% thrown\nspotter: plain again\n");
+}
+
 TEST_CASE("Axes must fit the value") {
   const Value value{counting({2}, Device::cpu())};
   const auto axis = std::make_shared<const Axis>(Axis{"layer", {"a", "b"}});
@@ -177,10 +223,12 @@ TEST_CASE("Warm tensors and values neither allocate nor wait", "[cuda]") {
   const auto step = [] { return Value{counting({100}, test::device()).clone()}; };
   step().wait();
   const auto allocations = test::cuda_counter("malloc_calls");
+  const auto pool_allocations = test::cuda_counter("malloc_async_calls");
   const auto waits = test::cuda_counter("host_syncs");
   Value last;
   for (int i = 0; i < 20; ++i) last = step();
   CHECK(test::cuda_counter("malloc_calls") == allocations);
+  CHECK(test::cuda_counter("malloc_async_calls") == pool_allocations);
   CHECK(test::cuda_counter("host_syncs") == waits);
   CHECK(last.element(99).item() == 99);
 }

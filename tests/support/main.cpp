@@ -13,6 +13,19 @@ namespace {
 constexpr int skipped = 77;
 spotter::Device chosen_device;
 
+/// The first GPU. The ranks of a job take the machine's GPUs in turn.
+spotter::Device choose_gpu() {
+  const char* const rank = std::getenv("OMPI_COMM_WORLD_LOCAL_RANK");
+  const int place = rank != nullptr ? std::stoi(rank) : 0;
+  int count = 0;
+  try {
+    for (; count <= place; ++count) static_cast<void>(spotter::Device::cuda(count));
+  } catch (const spotter::DeviceError&) {
+    if (count == 0) throw;
+  }
+  return spotter::Device::cuda(place % count);
+}
+
 }  // namespace
 
 spotter::Device spotter::test::device() { return chosen_device; }
@@ -29,7 +42,7 @@ int main(int argc, char** argv) {
   std::vector<char*> arguments{argv, argv + argc};
   if (std::erase(arguments, std::string_view{"--cuda"}) > 0) {
     try {
-      chosen_device = spotter::Device::cuda();
+      chosen_device = choose_gpu();
     } catch (const spotter::DeviceError& error) {
       const bool required = std::getenv("SPOTTER_REQUIRE_CUDA") != nullptr;
       std::cout << (required ? "Failed" : "Skipped") << ": this test needs a GPU. " << error.what() << '\n';

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <spotter/runtime/error.hpp>
 #include <spotter/runtime/value.hpp>
+#include <unordered_set>
 
 #include "runtime/backend.hpp"
 #include "runtime/cpu/convert.hpp"
@@ -13,13 +14,14 @@ namespace spotter {
 
 using namespace detail::runtime;
 
-/// The elements, or until they are first read, the download or the formula that they will come from.
+/// The elements, or until they are first read, the download or the formula that they will come from. Nothing here
+/// recurses into the sources, since a running sum is a chain as long as the run.
 class Value::State {
  public:
   explicit State(const TensorView& tensor) : shape{tensor.shape()}, dtype{tensor.dtype()} {
     if (tensor.device().is_cpu() || tensor.size() == 0) {
       elements_ = tensor.to_host();
-      resolved_ = true;
+      settled_ = true;
     } else {
       download_ = gpu().download(tensor.is_contiguous() ? tensor : tensor.clone());
     }
@@ -28,50 +30,92 @@ class Value::State {
   State(std::vector<Value> sources, const Shape& result_shape, DType result_dtype, Formula formula)
       : shape{result_shape}, dtype{result_dtype}, sources_{std::move(sources)}, formula_{std::move(formula)} {}
 
-  bool ready() {
-    if (resolved_.load(std::memory_order_acquire)) return true;
-    // Whoever holds the lock may be waiting for the GPU.
-    const std::unique_lock lock{mutex_, std::try_to_lock};
-    if (!lock) return false;
-    return download_ ? download_->ready() : std::all_of(sources_.begin(), sources_.end(), std::mem_fn(&Value::ready));
+  State(const State&) = delete;
+  State& operator=(const State&) = delete;
+
+  /// The outermost destructor on a thread drops what the inner ones hand to it.
+  ~State() {
+    if (!formula_) return;
+    thread_local std::vector<std::pair<std::vector<Value>, Formula>>* outermost = nullptr;
+    std::vector<std::pair<std::vector<Value>, Formula>> to_drop;
+    if (outermost == nullptr) outermost = &to_drop;
+    outermost->emplace_back(std::move(sources_), std::move(formula_));
+    if (outermost != &to_drop) return;
+    while (!to_drop.empty()) {
+      const auto dropped = std::move(to_drop.back());
+      to_drop.pop_back();
+    }
+    outermost = nullptr;
   }
 
-  std::span<const double> elements() {
-    if (!resolved_.load(std::memory_order_acquire)) {
-      const std::lock_guard lock{mutex_};
-      if (failure_) std::rethrow_exception(failure_);
-      try {
-        if (!resolved_.load(std::memory_order_relaxed)) resolve();
-      } catch (...) {
-        failure_ = std::current_exception();
-        throw;
-      }
+  static bool ready(const std::shared_ptr<State>& root) {
+    if (root->settled()) return true;
+    std::unordered_set<std::shared_ptr<State>> seen;
+    for (Stack stack{root}; !stack.empty();) {
+      const std::shared_ptr<State> state = std::move(stack.back());
+      stack.pop_back();
+      if (state->settled() || !seen.insert(state).second) continue;
+      // Whoever holds the lock may be waiting for the GPU.
+      const std::unique_lock lock{state->mutex_, std::try_to_lock};
+      if (!lock || (state->download_ && !state->download_->ready())) return false;
+      state->push_unsettled_sources(stack);
     }
-    return elements_;
+    return true;
+  }
+
+  static std::span<const double> elements(const std::shared_ptr<State>& root) {
+    for (Stack stack = root->settled() ? Stack{} : Stack{root}; !stack.empty();) {
+      const std::shared_ptr<State> state = stack.back();
+      const std::lock_guard lock{state->mutex_};
+      if (state->push_unsettled_sources(stack)) continue;
+      if (!state->settled()) state->settle();
+      stack.pop_back();
+    }
+    if (root->failure_) std::rethrow_exception(root->failure_);
+    return root->elements_;
   }
 
   const Shape shape;
   const DType dtype;
 
  private:
-  void resolve() {
-    elements_.resize(static_cast<std::size_t>(shape.elements()));
-    if (download_) {
-      convert(elements_.data(), DType::float64, download_->wait(), dtype, shape.elements());
-    } else {
-      std::vector<std::span<const double>> inputs;
-      inputs.reserve(sources_.size());
-      for (const Value& source : sources_) inputs.push_back(source.elements());
-      formula_(inputs, elements_);
+  using Stack = std::vector<std::shared_ptr<State>>;
+
+  /// Whether it has its elements or its failure, which then never change.
+  [[nodiscard]] bool settled() const { return settled_.load(std::memory_order_acquire); }
+
+  /// The first goes on top. Returns whether there were any.
+  bool push_unsettled_sources(Stack& stack) const {
+    const std::size_t before = stack.size();
+    for (auto source = sources_.rbegin(); source != sources_.rend(); ++source) {
+      if (source->state_ && !source->state_->settled()) stack.push_back(source->state_);
+    }
+    return stack.size() > before;
+  }
+
+  /// Its sources have settled.
+  void settle() {
+    try {
+      elements_.resize(static_cast<std::size_t>(shape.elements()));
+      if (download_) {
+        convert(elements_.data(), DType::float64, download_->wait(), dtype, shape.elements());
+      } else {
+        std::vector<std::span<const double>> inputs;
+        inputs.reserve(sources_.size());
+        for (const Value& source : sources_) inputs.push_back(source.elements());
+        formula_(inputs, elements_);
+      }
+    } catch (...) {
+      failure_ = std::current_exception();
     }
     download_.reset();
     sources_ = std::vector<Value>{};
     formula_ = nullptr;
-    resolved_.store(true, std::memory_order_release);
+    settled_.store(true, std::memory_order_release);
   }
 
   std::mutex mutex_;
-  std::atomic<bool> resolved_ = false;
+  std::atomic<bool> settled_ = false;
   std::exception_ptr failure_;
   std::unique_ptr<Download> download_;
   std::vector<Value> sources_;
@@ -126,7 +170,7 @@ const Axes& Value::axes() const {
   return axes_ ? *axes_ : none;
 }
 
-bool Value::ready() const { return !state_ || state_->ready(); }
+bool Value::ready() const { return !state_ || State::ready(state_); }
 
 void Value::wait() const { static_cast<void>(elements()); }
 
@@ -143,6 +187,6 @@ std::vector<double> Value::to_host() const {
   return {values.begin(), values.end()};
 }
 
-std::span<const double> Value::elements() const { return state_ ? state_->elements() : std::span{&number_, 1}; }
+std::span<const double> Value::elements() const { return state_ ? State::elements(state_) : std::span{&number_, 1}; }
 
 }  // namespace spotter

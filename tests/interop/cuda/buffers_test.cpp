@@ -53,36 +53,3 @@ TEST_CASE("a run leaves the caller's device and pending error alone", "[cuda]") 
   CHECK(current == count - 1);
   cudaSetDevice(0);
 }
-
-TEST_CASE("a stream that is dropped while busy leaves its memory to others", "[cuda]") {
-  const auto start_work = [] {
-    Tensor tensor = Tensor::zeros({700'000}, DType::float32, Stream::create(device()));
-    const void* const memory = tensor.data();
-    const Value unread{tensor};
-    tensor = Tensor::zeros({1});
-    return memory;
-  };
-  const void* const first = start_work();
-  REQUIRE(cudaDeviceSynchronize() == cudaSuccess);
-  const auto pinnings = cuda_counter("malloc_host_calls");
-  CHECK(start_work() == first);
-  CHECK(cuda_counter("malloc_host_calls") == pinnings);
-}
-
-TEST_CASE("the memory of streams that come and go is reused, and can be given back", "[cuda]") {
-  const auto work = [] {
-    const Stream stream = Stream::create(device());
-    const Tensor tensor = Tensor::zeros({1'000'000}, DType::float32, stream);
-    CHECK(Value{tensor}.to_host().back() == 0);
-    return tensor.data();
-  };
-  const void* const first = work();
-  const auto pinnings = cuda_counter("malloc_host_calls");
-  CHECK(work() == first);
-  CHECK(cuda_counter("malloc_host_calls") == pinnings);
-
-  device().release_cached_memory();
-  cudaPointerAttributes place{};
-  REQUIRE(cudaPointerGetAttributes(&place, first) == cudaSuccess);
-  CHECK(place.type == cudaMemoryTypeUnregistered);
-}

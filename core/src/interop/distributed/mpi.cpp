@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <cstring>
+#include <map>
 #include <spotter/distributed.hpp>
 #include <spotter/runtime/notice.hpp>
 #include <vector>
@@ -16,6 +17,8 @@ namespace {
 /// Bounds the staging memory, and keeps counts within MPI's int.
 constexpr std::size_t piece_bytes = std::size_t{32} << 20;
 
+void end_mpi(int status, void* world);
+
 class MpiCommunicator final : public Communicator {
  public:
   MpiCommunicator(MPI_Comm comm, void* nccl) : watch_{&Watch::over(comm)} {
@@ -28,12 +31,16 @@ class MpiCommunicator final : public Communicator {
     MPI_Comm_rank(machine, &local_rank_);
     MPI_Comm_free(&machine);
     if (nccl != nullptr) nccl_ = distributed::from_nccl(nccl);
+    watch_->after_leaving([this] { end_nccl(); });
   }
 
   MpiCommunicator(const MpiCommunicator&) = delete;
   MpiCommunicator& operator=(const MpiCommunicator&) = delete;
 
   ~MpiCommunicator() override {
+    watch_->after_leaving(nullptr);
+    if (is_forked_child()) return;
+    end_nccl();
     int finalized = 0;
     MPI_Finalized(&finalized);
     if (finalized == 0 && !failed()) MPI_Comm_free(&comm_);
@@ -45,6 +52,13 @@ class MpiCommunicator final : public Communicator {
   [[nodiscard]] int size() const override { return part_.count; }
   [[nodiscard]] int local_rank() const override { return local_rank_; }
   [[nodiscard]] bool failed() const { return watch_->failed(); }
+  [[nodiscard]] bool is_forked_child() const { return watch_->is_forked_child(); }
+
+  /// For the world, if it has started MPI.
+  void end_mpi_at_exit() {
+    ends_mpi_ = true;
+    on_exit(end_mpi, this);
+  }
 
   void all_reduce(const TensorView& values, Reduction reduction) override {
     check_operand(values, true);
@@ -115,7 +129,7 @@ class MpiCommunicator final : public Communicator {
     return nccl_->get();
   }
 
-  /// Null on every rank if NCCL is missing on one, or refuses, as it does when ranks share a GPU.
+  /// Null on every rank if NCCL is missing or refuses on one, or if ranks share a GPU.
   std::shared_ptr<Communicator> start_nccl(const Device& device) {
     std::string reason = "it failed on another rank";
     const auto all_can = [&](auto step) {
@@ -129,22 +143,47 @@ class MpiCommunicator final : public Communicator {
       return on_every_rank(could);
     };
     NcclModule::Id id{};
-    if (all_can([&] {
-          NcclModule& module = nccl_module();
-          if (rank() == 0) id = module.make_id();
-        })) {
+    std::vector<NcclModule::Uuid> gpus(size());
+    const auto prepare = [&] {
+      gpus[rank()] = nccl_module().uuid_of(device);
+      if (rank() == 0) id = nccl_module().make_id();
+    };
+    std::shared_ptr<Communicator> joined;
+    if (all_can(prepare) && all_can([&] { expect_different(gpus); })) {
       broadcast_staged({id.data(), DType::uint8, {std::ssize(id)}});
-      std::shared_ptr<Communicator> joined;
-      if (all_can([&] { joined = nccl_module().join(id, part_, device); })) return joined;
+      if (all_can([&] { joined = nccl_module().join(id, part_, device); })) {
+        // Exit handlers run last to first, and NCCL must end before CUDA does.
+        if (ends_mpi_) end_mpi_at_exit();
+        return joined;
+      }
     }
+    if (joined) joined->abandon(reason);
     if (rank() == 0) notice(fmt::format("GPU tensors go through host memory and MPI, without NCCL: {}.", reason));
     return nullptr;
+  }
+
+  /// NCCL refuses only on the ranks that share a GPU, and the others would wait for them for ever. `gpus` has this
+  /// rank's, and zeros.
+  void expect_different(std::vector<NcclModule::Uuid>& gpus) {
+    reduce_staged({gpus.data(), DType::int64, {size(), 2}}, Reduction::sum);
+    std::map<NcclModule::Uuid, int> users;
+    for (int other = 0; other < size(); ++other) {
+      if (const auto [first, added] = users.emplace(gpus[other], other); !added)
+        throw DeviceError{fmt::format("ranks {} and {} share a GPU", first->second, other)};
+    }
+  }
+
+  void end_nccl() {
+    if (!nccl_ || !*nccl_) return;
+    if (failed()) (*nccl_)->abandon("a rank has failed");
+    nccl_->reset();
   }
 
   Watch* watch_;
   MPI_Comm comm_ = MPI_COMM_NULL;
   Part part_;
   int local_rank_ = 0;
+  bool ends_mpi_ = false;
   /// Only the pages that are used take memory.
   std::unique_ptr<std::byte[]> staging_ = std::make_unique_for_overwrite<std::byte[]>(piece_bytes);
   /// Absent until a GPU tensor has been given.
@@ -153,6 +192,7 @@ class MpiCommunicator final : public Communicator {
 
 void end_mpi(int status, void* world) {
   const auto& ranks = *static_cast<MpiCommunicator*>(world);
+  if (ranks.is_forked_child()) return;
   int finalized = 0;
   if (MPI_Finalized(&finalized); finalized != 0) return;
   if (status != 0) Watch::abandon_all(fmt::format("it has exited with status {}.", status));
@@ -170,7 +210,7 @@ std::shared_ptr<Communicator> join_world() {
     if (provided < MPI_THREAD_SERIALIZED) throw Error{"Starting MPI: this one was built without support for threads."};
   }
   auto ranks = std::make_shared<MpiCommunicator>(MPI_COMM_WORLD, nullptr);
-  if (started == 0) on_exit(end_mpi, ranks.get());
+  if (started == 0) ranks->end_mpi_at_exit();
   return ranks;
 }
 
@@ -185,5 +225,10 @@ std::shared_ptr<Communicator> from_mpi_handle(int handle, void* nccl) {
 std::shared_ptr<spotter::Communicator> spotter::distributed::world() {
   // Never destroyed, since end_mpi() comes later.
   static const auto* const ranks = new std::shared_ptr<Communicator>{detail::interop::join_world()};
+  if ((*ranks)->size() == 1 && detail::interop::launched_with_others()) {
+    throw Error{
+        "Joining the other ranks: the launcher has started several, but MPI sees a job of one. Start the program "
+        "with the mpirun of the MPI that Spotter was built with, or with srun --mpi=pmix."};
+  }
   return *ranks;
 }

@@ -13,11 +13,15 @@ class NcclModule {
   /// An `ncclUniqueId`.
   using Id = std::array<std::uint8_t, 128>;
 
+  /// A GPU's UUID, which differs among all GPUs of all machines.
+  using Uuid = std::array<std::int64_t, 2>;
+
   virtual ~NcclModule() = default;
 
   // Each throws DeviceError if NCCL fails.
+  [[nodiscard]] virtual Uuid uuid_of(const Device& device) = 0;
   [[nodiscard]] virtual Id make_id() = 0;
-  /// A collective call, with the id that one rank made.
+  /// A collective call, with the id that one rank made. Tell the result of a failure with abandon() before dropping it.
   [[nodiscard]] virtual std::shared_ptr<Communicator> join(const Id& id, Part part, const Device& device) = 0;
   [[nodiscard]] virtual std::shared_ptr<Communicator> borrow(void* nccl) = 0;
 };

@@ -69,6 +69,7 @@ void Watch::leave_all() noexcept {
 }
 
 void Watch::expect_healthy() const {
+  if (is_forked_child()) throw Error{"A forked process is not a rank, and cannot make collective calls."};
   if (failure_) throw RankError{*failure_};
 }
 
@@ -87,7 +88,7 @@ void Watch::await(MPI_Request& request) {
 
 void Watch::abandon(std::string_view message) noexcept {
   try {
-    if (!failure_) fail_all(fmt::format("rank {}: {}", part_.index, message));
+    if (!failure_ && !is_forked_child()) fail_all(fmt::format("rank {}: {}", part_.index, message));
   } catch (const Error& error) {
     // MPI itself is broken. The launcher ends the others when this rank exits.
     failure_ = error.what();
@@ -95,7 +96,7 @@ void Watch::abandon(std::string_view message) noexcept {
 }
 
 void Watch::say_farewell() noexcept try {
-  if (all_left_) return;
+  if (all_left_ || is_forked_child()) return;
   all_left_ = MPI_REQUEST_NULL;
   // Rank 0 passes on what it hears, so the messages grow with the ranks and not with their square.
   for (int rank = 0; !failure_ && rank < (part_.index == 0 ? part_.count : 1); ++rank) {
@@ -107,7 +108,7 @@ void Watch::say_farewell() noexcept try {
 }
 
 void Watch::leave() noexcept try {
-  if (std::exchange(left_, true)) return;
+  if (is_forked_child() || std::exchange(left_, true)) return;
   say_farewell();
   Clock::time_point healthy = Clock::now();
   for (; !is_done(*all_left_) && Clock::now() - healthy < grace; read_notices()) {
@@ -115,6 +116,7 @@ void Watch::leave() noexcept try {
     std::this_thread::sleep_for(std::chrono::milliseconds{1});
   }
   read_notices();
+  if (after_leaving_) after_leaving_();
 } catch (const Error& error) {
   failure_ = error.what();
 }

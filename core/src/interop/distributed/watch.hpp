@@ -1,7 +1,9 @@
 #pragma once
 
 #include <mpi.h>
+#include <unistd.h>
 
+#include <functional>
 #include <list>
 #include <optional>
 #include <spotter/runtime/communicator.hpp>
@@ -28,7 +30,13 @@ class Watch {
 
   [[nodiscard]] bool failed() const { return failure_.has_value(); }
 
-  /// Throws RankError if any rank has failed.
+  /// Whether this process is a fork of the rank. It must not call MPI, so abandoning and leaving do nothing in it.
+  [[nodiscard]] bool is_forked_child() const { return getpid() != process_; }
+
+  /// Sets what leave() calls last, when it is known whether any rank has failed.
+  void after_leaving(std::function<void()> callback) { after_leaving_ = std::move(callback); }
+
+  /// Throws RankError if any rank has failed, and Error in a forked child.
   void expect_healthy() const;
 
   /// Waits for this rank's next collective call, or throws RankError. The call then stays pending for good.
@@ -49,6 +57,8 @@ class Watch {
   void fail_all(const std::string& message);
   void read_notices();
 
+  pid_t process_ = getpid();
+  std::function<void()> after_leaving_;
   MPI_Comm notices_ = MPI_COMM_NULL;
   Part part_;
   /// The collective calls that this rank has completed.

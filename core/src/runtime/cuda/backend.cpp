@@ -5,8 +5,9 @@
 #include <spotter/runtime/error.hpp>
 
 #include "runtime/cuda/calls.hpp"
+#include "runtime/cuda/device_memory.hpp"
 #include "runtime/cuda/elementwise.hpp"
-#include "runtime/cuda/pools.hpp"
+#include "runtime/cuda/staging.hpp"
 
 namespace spotter::detail::runtime {
 namespace {
@@ -26,6 +27,7 @@ namespace {
 }
 
 cudaDeviceProp properties_of(int index) {
+  expect_not_forked();
   cudaDeviceProp properties{};
   check(cudaGetDeviceProperties(&properties, index), "describing a GPU");
   return properties;
@@ -34,6 +36,7 @@ cudaDeviceProp properties_of(int index) {
 class CudaRuntime final : public GpuBackend {
  public:
   void probe(int index) override {
+    expect_not_forked();
     int count = 0;
     if (const cudaError_t status = cudaGetDeviceCount(&count); status != cudaSuccess) throw_unavailable(status);
     if (index >= count)
@@ -50,22 +53,23 @@ class CudaRuntime final : public GpuBackend {
   std::string model(int index) override { return properties_of(index).name; }
 
   void make_current(int index) override {
-    if (cudaSetDevice(index) != cudaSuccess) cudaGetLastError();
+    if (!is_forked_child() && cudaSetDevice(index) != cudaSuccess) cudaGetLastError();
   }
 
   void ignore_captures() override {
     cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
-    if (cudaThreadExchangeStreamCaptureMode(&mode) != cudaSuccess) cudaGetLastError();
+    if (!is_forked_child() && cudaThreadExchangeStreamCaptureMode(&mode) != cudaSuccess) cudaGetLastError();
   }
 
-  void release_cache(int index) override { free_unused_blocks(index); }
+  void release_cache(int index) override { release_device_memory(index); }
 
   std::shared_ptr<void> create_stream(int index) override {
     const DeviceScope scope{index};
     cudaStream_t stream = nullptr;
     check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "making a stream");
     return {stream, [index](cudaStream_t done) {
-              retire_blocks_of(index, done);
+              if (is_forked_child()) return;
+              release_stream_memory(index, done);
               cudaStreamDestroy(done);
             }};
   }
@@ -88,12 +92,15 @@ class CudaRuntime final : public GpuBackend {
     const DeviceScope scope{stream};
     cudaEvent_t made = nullptr;
     check(cudaEventCreate(&made), "making an event");
-    std::shared_ptr<void> event{made, cudaEventDestroy};
+    std::shared_ptr<void> event{made, [](cudaEvent_t done) {
+                                  if (!is_forked_child()) cudaEventDestroy(done);
+                                }};
     check(cudaEventRecord(made, native(stream)), "recording an event");
     return event;
   }
 
   double seconds(void* start, void* end) override {
+    expect_not_forked();
     float milliseconds = 0;
     check(cudaEventElapsedTime(&milliseconds, static_cast<cudaEvent_t>(start), static_cast<cudaEvent_t>(end)),
           "timing queued work");

@@ -17,7 +17,22 @@ void check(cudaError_t status, std::string_view action);
 
 inline cudaStream_t native(const Stream& stream) { return static_cast<cudaStream_t>(stream.native_handle()); }
 
-/// Makes a device current, and leaves the caller's current device as it was found.
+/// Unlike its handle, a stream's id is never given to another stream.
+using StreamId = unsigned long long;
+
+/// Throws ArgumentError if the stream is being captured, since a replay would use memory that others have by then.
+void expect_not_capturing(cudaStream_t stream);
+
+/// Throws like expect_not_capturing().
+StreamId id_of(cudaStream_t stream);
+
+/// Whether this process was forked after CUDA had started. It then must not call CUDA, or take any lock around it.
+bool is_forked_child();
+
+/// Throws DeviceError in such a child.
+void expect_not_forked();
+
+/// Makes a device current, and leaves the caller's current device as it was found. Throws in a forked child.
 class DeviceScope {
  public:
   explicit DeviceScope(int index);

@@ -19,9 +19,11 @@ void check_nccl(ncclResult_t status, std::string_view action) {
     throw DeviceError{fmt::format("NCCL failed while {}: {}", action, ncclGetErrorString(status))};
 }
 
+ncclResult_t keep(ncclComm_t /*borrowed*/) { return ncclSuccess; }
+
 class NcclCommunicator final : public Communicator {
  public:
-  explicit NcclCommunicator(std::shared_ptr<ncclComm> comm) : comm_{std::move(comm)} {
+  NcclCommunicator(ncclComm_t comm, bool owned) : comm_{comm, owned ? ncclCommAbort : keep} {
     settle("starting");
     int index = 0;
     check_nccl(ncclCommUserRank(comm_.get(), &part_.index), "finding the rank");
@@ -37,9 +39,20 @@ class NcclCommunicator final : public Communicator {
 
   /// Queued calls must finish first, but one that waits for a failed rank never does. CUDA itself may be gone by now.
   ~NcclCommunicator() override {
+    if (is_forked_child()) {
+      comm_.get_deleter() = keep;
+      return;
+    }
     const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds{30};
     while (cudaEventQuery(last_call_) == cudaErrorNotReady && std::chrono::steady_clock::now() < deadline)
       std::this_thread::sleep_for(std::chrono::milliseconds{1});
+    // ncclCommDestroy lets the peers finish, where an abort could cut them off. But it may wait for one that has
+    // failed.
+    ncclResult_t state = ncclSuccess;
+    if (comm_.get_deleter() != keep && !abandoned_ && cudaEventQuery(last_call_) == cudaSuccess &&
+        ncclCommGetAsyncError(comm_.get(), &state) == ncclSuccess && state == ncclSuccess) {
+      comm_.get_deleter() = ncclCommDestroy;
+    }
     cudaEventDestroy(last_call_);
   }
 
@@ -65,6 +78,8 @@ class NcclCommunicator final : public Communicator {
     });
   }
 
+  void abandon(std::string_view /*message*/) noexcept override { abandoned_ = true; }
+
  private:
   /// Throws for an error in the background. A non-blocking communicator has queued its work once this returns.
   void settle(std::string_view action) const {
@@ -85,14 +100,21 @@ class NcclCommunicator final : public Communicator {
     if (values.device() != device_) values.copy_from(there);
   }
 
-  std::shared_ptr<ncclComm> comm_;
+  std::unique_ptr<ncclComm, ncclResult_t (*)(ncclComm_t)> comm_;
   Part part_;
   Device device_;
   cudaEvent_t last_call_ = nullptr;
+  bool abandoned_ = false;
 };
 
 class Module final : public NcclModule {
  public:
+  Uuid uuid_of(const Device& device) override {
+    cudaDeviceProp properties{};
+    check(cudaGetDeviceProperties(&properties, device.index()), "describing a GPU");
+    return std::bit_cast<Uuid>(properties.uuid);
+  }
+
   Id make_id() override {
     ncclUniqueId id;
     check_nccl(ncclGetUniqueId(&id), "starting");
@@ -104,13 +126,11 @@ class Module final : public NcclModule {
     ncclComm_t comm = nullptr;
     check_nccl(ncclCommInitRank(&comm, part.count, std::bit_cast<ncclUniqueId>(id), part.index),
                "joining the other ranks");
-    // ncclCommDestroy may wait for ranks that have failed.
-    return std::make_shared<NcclCommunicator>(std::shared_ptr<ncclComm>{comm, ncclCommAbort});
+    return std::make_shared<NcclCommunicator>(comm, true);
   }
 
   std::shared_ptr<Communicator> borrow(void* nccl) override {
-    return std::make_shared<NcclCommunicator>(
-        std::shared_ptr<ncclComm>{static_cast<ncclComm_t>(nccl), [](ncclComm_t) {}});
+    return std::make_shared<NcclCommunicator>(static_cast<ncclComm_t>(nccl), false);
   }
 };
 
