@@ -2,6 +2,8 @@
 
 // Reading a report of any length in bounded memory.
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <bit>
 #include <spotter/reporters/report_reader.hpp>
@@ -25,6 +27,23 @@ void for_each_row(const ReportReader& report, const ReportColumn& column, Visit 
 /// Whether it has a single number in each row, other than the run's own clock.
 inline bool is_metric(const ReportColumn& column) {
   return column.info().is_number() && !column.constant && column.key != epoch_key && column.key != elapsed_time_key;
+}
+
+/// The report's attributes, and for each ParameterStatistics when it sampled the gradients, as names and texts.
+inline std::vector<std::pair<std::string, std::string>> facts_of(const ReportReader& report) {
+  std::vector<std::pair<std::string, std::string>> facts;
+  for (const auto& [name, value] : report.attributes())
+    facts.emplace_back(name, std::visit([](const auto& known) { return fmt::format("{}", known); }, value));
+  for (const ReportColumn& column : report.columns()) {
+    const ColumnInfo info = column.info();
+    if (!column.constant || !info.is_number() || info.name() != "before_update") continue;
+    std::string when = report.read(column.key, 0, 1).at(0) == 1 ? "sampled before the update"
+                                                                : "sampled after the update, and so after any clipping";
+    if (const ReportColumn* const since = report.find(column.key + "_since"))
+      when += fmt::format(", since iteration {}", report.read(since->key, 0, 1).at(0));
+    facts.emplace_back(info.sibling("grad"), when);
+  }
+  return facts;
 }
 
 }  // namespace spotter::cli

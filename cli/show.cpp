@@ -77,10 +77,9 @@ std::string describe_run(const ReportReader& report, const std::filesystem::path
     text += fmt::format(", {:.1f} s", latest(report, *clock).at(0));
   }
   text += '\n';
-  for (const auto& [name, value] : report.attributes()) {
+  for (const auto& [name, value] : facts_of(report)) {
     if (name.starts_with("spotter_") || name == "device") continue;
-    text += fmt::format("  {:<20}{}\n", printable(name) + ' ',
-                        printable(std::visit([](const auto& known) { return fmt::format("{}", known); }, value)));
+    text += fmt::format("  {:<20}{}\n", printable(name) + ' ', printable(value));
   }
   return text;
 }

@@ -207,10 +207,7 @@ Json images(const ReportReader& report, double bytes) {
 
 Json run_data(const ReportReader& report, const std::string& name, double bytes) {
   Json run{{"name", name}, {"attributes", Json::array()}};
-  for (const auto& [key, value] : report.attributes()) {
-    run["attributes"].push_back(
-        Json::array({key, std::visit([](const auto& known) { return fmt::format("{}", known); }, value)}));
-  }
+  for (const auto& [key, value] : facts_of(report)) run["attributes"].push_back(Json::array({key, value}));
   for (const std::string_view key : {elapsed_time_key, epoch_key}) {
     const ReportColumn* const column = report.find(key);
     if (column == nullptr) continue;

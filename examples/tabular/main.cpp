@@ -58,8 +58,8 @@ void train(const Flags& flags) {
   model.add("scores", nn::Linear{96, std::ssize(labels)});
 
   const Interval limit = flags.iterations ? iterations(*flags.iterations) : epochs(flags.epochs);
-  const Trigger stalled =
-      early_stopping("validation/loss", Direction::minimize, {.patience = flags.patience, .min_delta = 1e-3});
+  const Trigger stalled = early_stopping("validation/loss", Direction::minimize,
+                                         {.check = each_report(), .patience = flags.patience, .min_delta = 1e-3});
   Trainer trainer{nn::classifier(model, nn::Adam{.lr = 3e-3}, train.batches(flags.batch_size, {.seed = flags.seed})),
                   any_of({after(limit), stalled})};
   trainer.extend(Evaluator{nn::evaluation(model, held_out.batches(256))},
@@ -71,7 +71,7 @@ void train(const Flags& flags) {
   // This saves the model whenever its loss is the lowest so far, so the newest file is the best.
   const std::filesystem::path out = flags.output_folder();
   trainer.extend(Snapshot{out, model, {.prefix = "best", .keep = 1, .overwrite = flags.overwrite}},
-                 {.trigger = min_value("validation/loss")});
+                 {.trigger = min_value("validation/loss", each_report())});
   trainer.extend(Hdf5Reporter{out / "report.h5", {.overwrite = flags.overwrite}});
   trainer.extend(PrintReport{{"main/loss", "validation/loss", "validation/accuracy"}, {.window = epochs(10)}});
   trainer.run();

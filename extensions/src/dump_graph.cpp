@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <algorithm>
 #include <boost/algorithm/string/replace.hpp>
 #include <map>
 #include <spotter/extensions/dump_graph.hpp>
@@ -25,7 +26,7 @@ std::vector<LayerOutline> group_by_name(const std::vector<Parameter>& parameters
   return layers;
 }
 
-std::string to_dot(const std::vector<LayerOutline>& layers, const std::vector<Parameter>& parameters) {
+std::string to_dot(const std::vector<LayerOutline>& layers, const std::vector<Parameter>& parameters, Part job) {
   std::map<std::string_view, const TensorView*> tensors;
   std::int64_t total = 0;
   for (const Parameter& parameter : parameters) {
@@ -33,7 +34,10 @@ std::string to_dot(const std::vector<LayerOutline>& layers, const std::vector<Pa
     total += parameter.data.size();
   }
 
-  std::string dot = fmt::format("digraph model {{\n  label=\"{} parameters\";\n  node [shape=box];\n", total);
+  const bool partial = job.count > 1 && std::ranges::any_of(parameters, &Parameter::sharded);
+  std::string dot =
+      fmt::format("digraph model {{\n  label=\"{} parameters{}\";\n  node [shape=box];\n", total,
+                  partial ? fmt::format(", with only rank {}'s piece of the sharded ones", job.index) : "");
   std::map<std::string_view, std::size_t> nodes;
   for (const LayerOutline& layer : layers) nodes.emplace(layer.name, nodes.size());
 
@@ -70,7 +74,7 @@ ExtensionOptions DumpGraph::defaults() const { return {.trigger = once()}; }
 void DumpGraph::run(Context& context) {
   const std::vector<Parameter> parameters = context.parameters();
   const std::vector<LayerOutline> outline = context.outline();
-  replace_file(path_, to_dot(outline.empty() ? group_by_name(parameters) : outline, parameters));
+  replace_file(path_, to_dot(outline.empty() ? group_by_name(parameters) : outline, parameters, context.job()));
 }
 
 }  // namespace spotter

@@ -9,6 +9,7 @@
 #include <spotter/statistics/engine.hpp>
 #include <utility>
 
+#include "gradient_timing.hpp"
 #include "statistics_table.hpp"
 
 namespace spotter {
@@ -126,7 +127,7 @@ class ParameterStatistics::Impl {
 
   void initialize(const Context& context) const {
     const Parameters parameters = context.parameters();
-    if (parameters.empty() || !watched(context).empty()) return;
+    if (!watched(context).empty() || parameters.empty()) return;
     throw ArgumentError{fmt::format(
         "ParameterStatistics: include and exclude leave none of the {} parameters. A pattern must match a whole "
         "name, such as {}.",
@@ -165,10 +166,14 @@ class ParameterStatistics::Impl {
     // The sizes come first, because they name every parameter, in the model's order.
     context.report("size", sizes(context, parameters), {.constant = true});
     report_frozen(context, parameters);
+    if (options_.grad) gradient_timing_.report(context, parameters, cells);
     for (auto& [key, value] : cells) context.report(key, std::move(value));
   }
 
-  void serialize(const Serializer& fields) { fields("ever_marked", before_update_seen_); }
+  void serialize(const Serializer& fields) {
+    fields("ever_marked", before_update_seen_);
+    gradient_timing_.serialize(fields);
+  }
 
  private:
   /// What before_update() leaves for run().
@@ -183,12 +188,20 @@ class ParameterStatistics::Impl {
 
   [[nodiscard]] Parameters watched(const Context& context) const {
     Parameters parameters = context.parameters();
-    if (!filters()) return parameters;
-    std::erase_if(parameters, [this](const Parameter& parameter) {
-      return (!options_.include.empty() && !matches_any(options_.include, parameter.name)) ||
-             matches_any(options_.exclude, parameter.name);
-    });
-    return parameters;
+    if (filters()) {
+      std::erase_if(parameters, [this](const Parameter& parameter) {
+        return (!options_.include.empty() && !matches_any(options_.include, parameter.name)) ||
+               matches_any(options_.exclude, parameter.name);
+      });
+    }
+    if (context.communicator().size() == context.job().count) return parameters;
+    const auto shard = std::ranges::find_if(parameters, &Parameter::sharded);
+    if (shard == parameters.end()) return parameters;
+    throw ArgumentError{
+        fmt::format("ParameterStatistics: with first_rank_only it would see only rank 0's piece of the sharded "
+                    "parameter {}. Attach "
+                    "it on every rank, or exclude the sharded parameters.",
+                    in_quotes(shard->name))};
   }
 
   void sample(Context& context, const Parameters& parameters, Cells& cells) {
@@ -252,6 +265,7 @@ class ParameterStatistics::Impl {
   Group grad_;
   Group update_;
   Early early_;
+  detail::extensions::GradientTiming gradient_timing_{options_.before_update};
   bool before_update_seen_ = false;
   NameAxis names_{"parameter"};
   std::vector<std::int64_t> sizes_;
@@ -265,7 +279,9 @@ ParameterStatistics::~ParameterStatistics() = default;
 
 void ParameterStatistics::set_loss_scale(double scale) { impl_->set_loss_scale(scale); }
 
-ExtensionOptions ParameterStatistics::defaults() const { return {.name = "parameters", .priority = priority::writer}; }
+ExtensionOptions ParameterStatistics::defaults() const {
+  return {.name = "parameters", .priority = priority::writer, .read_only = true};
+}
 
 void ParameterStatistics::initialize(Context& context) { impl_->initialize(context); }
 void ParameterStatistics::before_update(Context& context) { impl_->before_update(context); }

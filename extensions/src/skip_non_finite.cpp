@@ -3,7 +3,9 @@
 
 namespace spotter {
 
-ExtensionOptions SkipNonFinite::defaults() const { return {.name = "skip_non_finite", .priority = priority::writer}; }
+ExtensionOptions SkipNonFinite::defaults() const {
+  return {.name = "skip_non_finite", .priority = priority::writer, .read_only = true};
+}
 
 void SkipNonFinite::before_update(Context& context) {
   before_update_seen_ = true;

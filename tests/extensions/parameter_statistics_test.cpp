@@ -3,6 +3,7 @@
 #include <numeric>
 #include <spotter/extensions.hpp>
 
+#include "support/notices.hpp"
 #include "support/runs.hpp"
 
 using namespace spotter;
@@ -137,4 +138,47 @@ TEST_CASE("a loss scale that changes applies from the next sample on", "[device]
   CHECK(recorder.values("parameters/data/max") == Numbers{2, 2, 2});
   for (const double wrong : Numbers{0, -1, INFINITY, NAN})
     CHECK_THROWS_WITH(statistics.set_loss_scale(wrong), says("must be positive"));
+}
+
+TEST_CASE("gradients that the loop clears are sampled before the update, or a notice says how") {
+  const Notices notices;
+  const bool before_update = GENERATE(true, false);
+  const std::string clearing = GENERATE("removes", "zeroes", "keeps");
+  const std::shared_ptr<Scripted> updater = scripted([&](Context& context) {
+    std::optional<TensorView>& grad = updater->tensors[0].grad;
+    grad = floats({1.8F, 8});
+    static_cast<void>(context.before_update());
+    if (clearing == "removes") grad.reset();
+    if (clearing == "zeroes") grad = floats({0, 0});
+  });
+  updater->tensors = {{"w", floats({1, 2})}};
+  Trainer trainer{updater, iterations(2)};
+  trainer.extend(ParameterStatistics{{.before_update = before_update}}, {.call_before_training = true});
+  const Recorder& recorder = trainer.extend(Recorder{});
+  trainer.run();
+  if (before_update || clearing == "keeps") {
+    check_close(recorder.values("parameters/grad/l2"), {8.2, 8.2}, 1e-6);
+    CHECK(recorder.values("parameters/before_update") == Numbers(2, before_update ? 1 : 0));
+    CHECK(notices.all().empty());
+  } else {
+    REQUIRE(notices.all().size() == 1);
+    CHECK_THAT(notices.all()[0], says("before_update = true"));
+  }
+}
+
+TEST_CASE("a resume that samples gradients at another time says since when") {
+  SavedState state;
+  const auto since_with = [&](bool before_update) {
+    const auto updater = scripted([](Context& context) { static_cast<void>(context.before_update()); });
+    updater->tensors = {{"w", floats({1}), floats({1})}};
+    Trainer trainer{updater, iterations(4)};
+    trainer.extend(ParameterStatistics{{.before_update = before_update}});
+    trainer.extend(Checkpoint{state, 2});
+    const Recorder& recorder = trainer.extend(Recorder{});
+    trainer.run();
+    return recorder.values("parameters/before_update_since");
+  };
+  CHECK(since_with(false).empty());
+  CHECK(since_with(false).empty());
+  CHECK(since_with(true) == Numbers{3, 3});
 }

@@ -4,6 +4,7 @@
 
 #include "nn/models.hpp"
 #include "support/golden.hpp"
+#include "support/notices.hpp"
 
 using namespace spotter;
 using namespace spotter::test;
@@ -187,4 +188,41 @@ TEST_CASE("a signal finishes the step and saves, and the program's handler comes
   CHECK(stop.received() == signal);
   CHECK(std::filesystem::exists(folder / "snapshot_iter_3_stop.h5"));
   CHECK(std::signal(signal, own) == SIG_IGN);
+}
+
+TEST_CASE("a decay with a delay takes over from a warm-up without a jump, and one without gets a notice") {
+  const auto rates_with = [](auto decay) {
+    Numbers used;
+    const auto updater = scripted([&](Context& context) { used.push_back(context.hyperparameters().at("lr")); });
+    updater->lr = 0.1;
+    Trainer trainer{updater, iterations(101)};
+    trainer.extend(std::move(decay));
+    trainer.extend(WarmupShift{"lr", 0.0, 30});
+    trainer.run();
+    return Numbers{used[15], used[30], used[31], used[65], used[100]};
+  };
+  const Notices notices;
+  check_close(rates_with(CosineDecay{"lr", 70, {.delay = 30}}), {0.05, 0.1, 0.0999496533, 0.05, 0}, 1e-9);
+  check_close(rates_with(ExponentialShift{"lr", 0.5, {.delay = 30}}), {0.05, 0.1, 0.05, 0x1p-35 / 10, 0x1p-70 / 10}, 0,
+              1e-12);
+  check_close(rates_with(StepShift{"lr", 0.5, 50}), {0.05, 0.1, 0.1, 0.05, 0.025}, 1e-15);
+  CHECK(notices.all().empty());
+
+  CHECK(rates_with(CosineDecay{"lr", 100})[2] == Approx(0.078).margin(1e-3));
+  REQUIRE(notices.all().size() == 1);
+  CHECK_THAT(notices.all()[0], says("\"lr\"") && says(".delay = 30"));
+  CHECK_THROWS_WITH((CosineDecay{"lr", 10, {.delay = -1}}), says("delay"));
+}
+
+TEST_CASE("a schedule that would scale a value of zero says so once") {
+  const Notices notices;
+  const std::optional<double> init = GENERATE(std::optional<double>{}, std::optional{0.1});
+  const auto updater = scripted();
+  updater->lr = 0;
+  Trainer trainer{updater, iterations(2)};
+  trainer.extend(ExponentialShift{"lr", 0.5, {.init = init}});
+  trainer.run();
+  CHECK(updater->lr == (init ? 0.025 : 0));
+  REQUIRE(notices.all().size() == (init ? 0 : 1));
+  for (const std::string& message : notices.all()) CHECK_THAT(message, says("\"lr\": the model's value is 0"));
 }

@@ -27,6 +27,17 @@ def test_show_has_the_run_its_metrics_and_each_layer(sample):
     assert not CONTROLS.search(text)
 
 
+def test_the_viewers_say_when_gradients_were_sampled(sample, tmp_path):
+    after = "sampled after the update, and so after any clipping"
+    assert re.search(f"parameters/grad +{after}\n", run("spotter", "show", sample / "report.h5"))
+    report = shutil.copy(sample / "report.h5", tmp_path)
+    with h5py.File(report, "r+") as file:
+        assert file["parameters/before_update"][()] == 0
+        file["parameters/before_update"][()] = 1
+    run("spotter", "html", report, "-o", tmp_path / "page.html")
+    assert "sampled before the update" in (tmp_path / "page.html").read_text()
+
+
 def test_show_follows_a_run(tmp_path):
     run("every_reporter", tmp_path, 1000)
     with subprocess.Popen(

@@ -1,3 +1,5 @@
+#include <spotter/runtime/notice.hpp>
+
 #include "support/text.hpp"
 #include "training/loop.hpp"
 
@@ -18,6 +20,8 @@ const Observation& Context::observation() const { return loop_->step_.observatio
 void Context::request_stop() { loop_->ranks_->request_stop(loop_->stop_); }
 bool Context::stop_requested() const { return loop_->stop_.reasons().requested; }
 bool Context::resuming() const { return loop_->checkpoints_.resuming(); }
+
+Part Context::job() const { return loop_->ranks_->communicator().part(); }
 
 Communicator& Context::communicator() const {
   const bool alone = loop_->failed_ || loop_->extensions_.rank_local_call();
@@ -43,7 +47,7 @@ void Context::report(std::string_view key, Value value, ReportOptions options) {
   loop_->guard([&] {
     loop_->step_.report(caller != nullptr ? caller->name : std::string_view{}, key, std::move(value), options);
   });
-  if (caller == nullptr && is_number) loop_->ranks_->note_number(key);
+  if (caller == nullptr && is_number) loop_->ranks_->note_number(key, options.weight != 1);
 }
 
 void Context::report(const Finding& finding) {
@@ -73,11 +77,22 @@ void Context::tap(std::string_view name, const TensorView& tensor, TapOptions op
 
 Statistics Context::statistics(Attribute attribute, const StatisticsOptions& options) {
   const Model& model = *loop_->model_;
-  // The step's own code changes tensors as it goes, so it shares no result. Neither does a call on one rank of several,
-  // since that rank would then skip a collective call that the others make.
-  if (loop_->extensions_.caller() == nullptr || &communicator() != &loop_->ranks_->communicator())
-    return loop_->guard([&] { return loop_->statistics_.compute(model, one_rank(), attribute, options); });
-  return loop_->statistics_.shared(model, communicator(), attribute, options);
+  const Attached* const caller = loop_->extensions_.caller();
+  if (caller != nullptr && communicator().size() == job().count) {
+    const auto version = caller->read_only ? std::optional{loop_->extensions_.version()} : std::nullopt;
+    return loop_->statistics_.shared(model, communicator(), attribute, options, version);
+  }
+  for (const Parameter& parameter : job().count > 1 ? parameters() : std::vector<Parameter>{}) {
+    if (!parameter.sharded || (attribute == Attribute::grad && !parameter.grad)) continue;
+    const std::string fault =
+        fmt::format("Statistics of the sharded parameter {} need every rank", in_quotes(parameter.name));
+    if (caller != nullptr && caller->first_rank_only)
+      throw ArgumentError{
+          fmt::format("{}. Attach {} with {{.first_rank_only = false}}.", fault, in_quotes(caller->name))};
+    if (!std::exchange(loop_->shards_noticed_, true))
+      notice(fault + ", so these are of this rank's piece. For the whole tensor, ask in an extension's run().");
+  }
+  return loop_->guard([&] { return loop_->statistics_.compute(model, one_rank(), attribute, options); });
 }
 
 Statistics Context::statistics(Attribute attribute, std::initializer_list<Statistic> statistics) {
@@ -118,7 +133,7 @@ void Context::save_state(std::function<void(SavedState)> receiver, std::function
     if (!receiver) throw ArgumentError{"save_state: the receiver is empty."};
   });
   const Attached* const caller = loop_->extensions_.caller();
-  if (!object && caller != nullptr && caller->first_rank_only && loop_->ranks_->communicator().size() > 1 &&
+  if (!object && caller != nullptr && caller->first_rank_only && job().count > 1 &&
       std::ranges::any_of(parameters(), &Parameter::sharded)) {
     throw ArgumentError{
         "Saving the run: rank 0 has only its own piece of the sharded parameters. Give each rank's Snapshot its own "
@@ -131,9 +146,8 @@ void Context::resume(SavedState state) {
   loop_->expect(loop_->phase_ == Loop::Phase::preparing, "resume", "it belongs in an extension's prepare");
   loop_->expect(state.empty() || !loop_->checkpoints_.restored(), "resume",
                 "another extension has resumed this run already");
-  loop_->checkpoints_.resume(state, loop_->ranks_->communicator().rank() == 0);
+  loop_->checkpoints_.resume(state, job().index == 0);
   loop_->ranks_->note_resume(std::move(state));
-  loop_->statistics_.clear();
 }
 
 }  // namespace spotter

@@ -18,6 +18,7 @@ struct Attached {
   std::optional<Trigger> record;
   bool takes_taps;
   bool first_rank_only;
+  bool read_only;
   bool initialized = false;
 };
 
@@ -36,6 +37,7 @@ class ExtensionList {
         options.record ? options.record : defaults.record,
         options.takes_taps.value_or(defaults.takes_taps.value_or(false)),
         options.first_rank_only.value_or(defaults.first_rank_only.value_or(false)),
+        options.read_only.value_or(defaults.read_only.value_or(false)),
     };
     const auto place = std::ranges::upper_bound(active_, attached.priority, std::greater{}, &Attached::priority);
     active_.insert(place, std::move(attached));
@@ -54,14 +56,19 @@ class ExtensionList {
     return calling_.rank_local || (caller() != nullptr && caller()->first_rank_only);
   }
 
+  /// Goes up wherever tensors can have changed: before each round of calls, and after each that is not read-only.
+  [[nodiscard]] std::uint64_t version() const { return version_; }
+
   /// Calls `call(attached)` for each extension, with caller() set. Calls may nest, as when a hook reports a finding.
   template <class Call>
   void call_each(Call call, bool rank_local = false) {
     const RestoreOnExit outer{calling_, calling_};
     calling_.rank_local |= rank_local;
+    ++version_;
     for (Attached& attached : active_) {
       calling_.caller = &attached;
       call(attached);
+      version_ += attached.read_only ? 0 : 1;
     }
   }
 
@@ -92,6 +99,7 @@ class ExtensionList {
   std::vector<std::shared_ptr<Extension>> owned_;
   std::set<std::string> names_;
   Calling calling_;
+  std::uint64_t version_ = 0;
 };
 
 }  // namespace spotter::detail::training

@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <cmath>
 #include <spotter/runtime/error.hpp>
+#include <spotter/runtime/notice.hpp>
 #include <spotter/training/column.hpp>
 #include <unordered_set>
 #include <vector>
 
 #include "support/text.hpp"
+#include "training/accumulate.hpp"
 
 namespace spotter::detail::training {
 namespace {
@@ -107,12 +109,25 @@ void KeyRegistry::set(Observation& observation, std::string_view owner, std::str
   check_form(known->second, value, options.constant);
   std::size_t& index = known->second.place;
   if (index < entries.size() && entries[index].key == full_) {
-    entries[index].value = std::move(value);
-    entries[index].options = options;
+    if (known->second.owner == owner.data() && !options.accumulate) notice_repeat(known->second, entries[index], value);
+    report_again(entries[index], std::move(value), options);
   } else {
     index = entries.size();
-    entries.push_back({full_, std::move(value), options});
+    entries.push_back(first_report(full_, std::move(value), options));
   }
+  known->second.owner = owner.data();
+}
+
+void KeyRegistry::notice_repeat(Known& known, const Observation::Entry& earlier, const Value& value) {
+  if (known.repeat_noticed || known.constant || value.size() != 1) return;
+  // The last of several equal values is also their mean.
+  if (!earlier.options.summed && value.ready() && earlier.value.ready() && value.item() == earlier.value.item()) return;
+  known.repeat_noticed = true;
+  notice(
+      fmt::format("{} was reported more than once in a step, and only the last value is kept. Report it with "
+                  "{{.accumulate = true}} "
+                  "for the {}, or with {{.accumulate = false}} to keep the last.",
+                  in_quotes(earlier.key), earlier.options.summed ? "sum" : "weighted mean"));
 }
 
 void KeyRegistry::drop(Observation& observation, const std::function<bool(const std::string& key)>& unwanted) {

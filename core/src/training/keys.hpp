@@ -45,8 +45,12 @@ class KeyRegistry {
     Shape shape;
     Axes axes;
     bool constant;
+    /// The address of the name of the extension that last reported it; null for the step.
+    const char* owner = nullptr;
+    bool repeat_noticed = false;
   };
 
+  static void notice_repeat(Known& known, const Observation::Entry& earlier, const Value& value);
   void add_key(const std::string& key, const Value& value);
   void check_form(Known& known, const Value& value, bool constant) const;
 

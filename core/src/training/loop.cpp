@@ -47,12 +47,12 @@ void Loop::refuse(std::string_view call, std::string_view rule) {
 void Loop::start() {
   if (phase_ != Phase::attaching) return;
   try {
-    enter(Phase::preparing);
+    phase_ = Phase::preparing;
     if (ranks_->communicator().rank() > 0) extensions_.disable_first_rank_only();
     extensions_.call_each([this](Attached& attached) { attached.extension->prepare(context_); });
     ranks_->join(*model_, step_, checkpoints_);
     initialize();
-    enter(Phase::between_steps);
+    phase_ = Phase::between_steps;
   } catch (...) {
     fail(std::current_exception());
     throw;
@@ -60,7 +60,7 @@ void Loop::start() {
 }
 
 void Loop::initialize() {
-  enter(Phase::initializing);
+  phase_ = Phase::initializing;
   // Before any output exists, since a length in epochs throws here if the run has none.
   stop_.check_at_start(context_);
   step_.start_clock();
@@ -84,7 +84,6 @@ void Loop::initialize() {
   if (!is_new_run) step_.drop([](const std::string&) { return true; });
   if (writes) reporters_.open(describe());
 
-  enter(Phase::initializing);
   extensions_.call_each([&](Attached& attached) {
     if (is_new_run && attached.call_before_training) attached.extension->run(context_);
   });
@@ -110,7 +109,7 @@ Context& Loop::begin_step(bool has_body) {
   expect(phase_ == Phase::between_steps, has_body ? "step" : "begin_step", "steps do not nest");
   callback_step_ = !has_body;
   step_.begin();
-  enter(Phase::gradients);
+  phase_ = Phase::gradients;
   return context_;
 }
 
@@ -131,32 +130,32 @@ void Loop::show_taps(std::span<const Tap> taps) {
   });
 }
 
-void Loop::complete_gradients() {
+void Loop::complete_gradients(bool in_before_update) {
   step_.read_clock();
-  ranks_->share_progress(step_);
+  ranks_->share_progress(step_, in_before_update);
   if (context_.tapping()) show_taps(model_->taps());
 }
 
 void Loop::before_update() {
-  complete_gradients();
+  complete_gradients(/*in_before_update=*/true);
   ranks_->average_gradients(*model_, step_);
-  enter(Phase::before_update);
+  phase_ = Phase::before_update;
   extensions_.call_each([this](Attached& attached) { attached.extension->before_update(context_); });
   step_.set_update_skipped(ranks_->any(step_.update_skipped()));
-  enter(Phase::update);
+  phase_ = Phase::update;
 }
 
 void Loop::end_step(bool has_body) {
   expect(has_body || in_callback_step(), "end_step", "it follows the loop's own begin_step");
   callback_step_ = false;
   try {
-    if (phase_ == Phase::gradients) complete_gradients();
+    if (phase_ == Phase::gradients) complete_gradients(/*in_before_update=*/false);
     ranks_->share_numbers(step_);
     after_update();
     reporters_.check();
     deliver_row();
     save_if_requested();
-    enter(Phase::between_steps);
+    phase_ = Phase::between_steps;
   } catch (...) {
     fail(std::current_exception());
     throw;
@@ -164,7 +163,7 @@ void Loop::end_step(bool has_body) {
 }
 
 void Loop::after_update() {
-  enter(Phase::after_update);
+  phase_ = Phase::after_update;
   extensions_.call_each([this](Attached& attached) {
     if (attached.trigger->fires(context_)) attached.extension->run(context_);
   });
@@ -202,7 +201,7 @@ void Loop::finish() {
   expect(phase_ == Phase::between_steps, "finish",
          callback_step_ ? "call end_step first" : "inside a step, call request_stop");
   try {
-    enter(Phase::stopping);
+    phase_ = Phase::stopping;
     extensions_.call_each([this](Attached& attached) { attached.extension->on_stop(context_); });
     save_if_requested();
   } catch (...) {
@@ -225,10 +224,11 @@ void Loop::fail(std::exception_ptr error) {
   checkpoints_.cancel_requests();
   FirstError errors;
   errors.add(error);
-  enter(Phase::stopping);
+  phase_ = Phase::stopping;
   for (Finding& finding : early_findings_) errors.attempt([&] { announce(std::move(finding)); });
   extensions_.call_initialized(
       [&](Extension& extension) { errors.attempt([&] { extension.on_error(context_, error); }); });
+  if (in_step && reporters_.active()) errors.attempt([this] { ranks_->set_aside_unshared(step_); });
   // Before the first step, only a row with something in it is kept.
   if (step_.row_open() && (in_step || (step_.progress().iteration == 0 && !step_.observation().empty()))) {
     errors.attempt([this] { deliver_row(); });
@@ -239,11 +239,11 @@ void Loop::fail(std::exception_ptr error) {
 
 void Loop::shut_down(FirstError& errors) {
   step_.close_row();
-  enter(Phase::finalizing);
+  phase_ = Phase::finalizing;
   reporters_.close(errors);
   extensions_.call_initialized([&](Extension& extension) { errors.attempt([&] { extension.finalize(context_); }); });
   if (auto* const updater = dynamic_cast<Updater*>(model_.get())) errors.attempt([&] { updater->finalize(); });
-  enter(Phase::ended);
+  phase_ = Phase::ended;
   if (!errors.first()) return;
   ranks_->communicator().abandon(message_of(errors.first()));
   ranks_->communicator().leave();

@@ -42,11 +42,6 @@ class Loop {
     ended,
   };
 
-  void enter(Phase phase) {
-    phase_ = phase;
-    statistics_.clear();
-  }
-
   /// Whether the caller is the owner of the loop, between its begin_step() and end_step().
   [[nodiscard]] bool in_callback_step() const { return callback_step_ && extensions_.caller() == nullptr; }
 
@@ -70,7 +65,7 @@ class Loop {
   [[nodiscard]] bool wants_taps(const Attached& attached);
   void show_taps(std::span<const Tap> taps);
   void announce(Finding finding);
-  void complete_gradients();
+  void complete_gradients(bool in_before_update);
   void before_update();
   void after_update();
   void deliver_row();
@@ -81,6 +76,7 @@ class Loop {
   Phase phase_ = Phase::attaching;
   bool callback_step_ = false;
   bool failed_ = false;
+  bool shards_noticed_ = false;
   /// Findings that wait for the extensions to be initialized and the reporters to be open.
   std::vector<Finding> early_findings_;
 

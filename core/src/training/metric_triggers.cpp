@@ -4,8 +4,10 @@
 #include <cmath>
 #include <limits>
 #include <spotter/runtime/error.hpp>
+#include <spotter/runtime/notice.hpp>
 #include <spotter/training/summary.hpp>
 #include <spotter/training/triggers.hpp>
+#include <utility>
 
 #include "support/text.hpp"
 #include "training/keys.hpp"
@@ -24,12 +26,14 @@ class BestValue : public TriggerRule {
     detail::training::expand_key({}, key, key_);
     if (!better_) throw ArgumentError{fmt::format("{}: the comparison is empty.", kind_)};
     if (check.length() == 0) throw ArgumentError{fmt::format("{}: `check` is zero. Give a positive period.", kind_)};
+    if (at_each_report() && check.length() != 1)
+      throw ArgumentError{kind_ + ": to check at reports, give each_report()."};
   }
 
   bool fires(const Context& context) override { return check_window(context) && misses_ == 0; }
 
   [[nodiscard]] bool may_fire(const Context& context) const override {
-    return check_.crossed(context.previous(), context.progress());
+    return at_each_report() || check_.crossed(context.previous(), context.progress());
   }
 
   void serialize(const Serializer& all) override {
@@ -45,7 +49,10 @@ class BestValue : public TriggerRule {
  protected:
   /// Adds this step's value. At the end of a window with values, compares it with the best and returns true.
   bool check_window(const Context& context) {
-    if (const Observation::Entry* const entry = context.observation().find(key_)) {
+    const Observation::Entry* const entry = context.observation().find(key_);
+    noticed_ |= context.job().index > 0;
+    at_each_report() ? window_.clear() : notice_own_period(entry != nullptr);
+    if (entry != nullptr) {
       if (entry->value.size() != 1) {
         throw ArgumentError{fmt::format("{}: {} has shape {}. Follow a key that is a single number.", kind_,
                                         in_quotes(key_), to_string(entry->value.shape()))};
@@ -54,7 +61,11 @@ class BestValue : public TriggerRule {
     }
     if (!may_fire(context)) return false;
     if (window_.empty()) {
-      if (std::isnan(best_) && misses_ == 0) refuse_missing_key(context);
+      if (!std::isnan(best_) || misses_ > 0) return false;
+      if (!at_each_report()) refuse_missing_key(context);
+      if (context.length() && context.length()->reached(context.progress()) && !std::exchange(noticed_, true))
+        notice(
+            fmt::format("{}: nothing has reported {} ahead of this trigger in the whole run.", kind_, in_quotes(key_)));
       return false;
     }
     const double mean = window_.mean().item();
@@ -69,6 +80,19 @@ class BestValue : public TriggerRule {
   [[nodiscard]] std::int64_t misses() const { return misses_; }
 
  private:
+  [[nodiscard]] bool at_each_report() const { return check_.unit() == Interval::Unit::reports; }
+
+  /// A key with a period of its own is that of an evaluation, and its mean over a window describes no one model.
+  void notice_own_period(bool reported) {
+    const bool lone_report = !reported && last_two_steps_ == std::pair{false, true} && !window_.empty();
+    last_two_steps_ = {last_two_steps_.second, reported};
+    if (!lone_report || std::exchange(noticed_, true)) return;
+    notice(fmt::format(
+        "{}: {} is reported between checks, so this trigger acts on a mean, and later than the values were measured. "
+        "Give each_report() as its `check` to compare each value in its own step.",
+        kind_, in_quotes(key_)));
+  }
+
   [[noreturn]] void refuse_missing_key(const Context& context) const {
     constexpr int most_listed = 12;
     std::string keys;
@@ -91,6 +115,9 @@ class BestValue : public TriggerRule {
   Summary window_;
   double best_ = std::numeric_limits<double>::quiet_NaN();
   std::int64_t misses_ = 0;
+  /// Whether each had the key. The first value says nothing about a period.
+  std::pair<bool, bool> last_two_steps_{true, true};
+  bool noticed_ = false;
 };
 
 class EarlyStopping final : public BestValue {

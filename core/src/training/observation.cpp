@@ -1,21 +1,17 @@
 #include <algorithm>
-#include <spotter/training/observation.hpp>
+#include <spotter/training/column.hpp>
 
+#include "training/accumulate.hpp"
 #include "training/keys.hpp"
 
 namespace spotter {
 
 void Observation::set(std::string_view key, Value value, ReportOptions options) {
-  Entry entry{{}, std::move(value), options};
-  detail::training::expand_key({}, key, entry.key);
-  detail::training::check_key(entry.key);
-  detail::training::check_weight(entry.key, options.weight);
-  const auto same = std::ranges::find(entries_, entry.key, &Entry::key);
-  if (same == entries_.end()) {
-    entries_.push_back(std::move(entry));
-  } else {
-    *same = std::move(entry);
-  }
+  std::string full = full_key(key);
+  detail::training::check_weight(full, options.weight);
+  const auto same = std::ranges::find(entries_, full, &Entry::key);
+  if (same != entries_.end()) return detail::training::report_again(*same, std::move(value), options);
+  entries_.push_back(detail::training::first_report(std::move(full), std::move(value), options));
 }
 
 const Observation::Entry* Observation::find(std::string_view key) const {

@@ -20,6 +20,9 @@ std::int64_t count_in(Interval::Unit unit, const Progress& progress) {
 
 std::int64_t counts_per(Interval::Unit unit, const Progress& progress) {
   if (unit == Interval::Unit::iterations) return 1;
+  if (unit == Interval::Unit::reports)
+    throw ArgumentError{
+        "each_report() is only the `check` of a trigger that follows a key. Give iterations or epochs."};
   if (progress.epoch_size <= 0) {
     throw ArgumentError{
         "Measuring an interval in epochs: this run has no epoch size. Give one (ManagerOptions::epoch_size or "
@@ -49,6 +52,8 @@ bool Interval::crossed(const Progress& before, const Progress& after) const {
 }
 
 Interval iterations(std::int64_t count) { return {Interval::Unit::iterations, count}; }
+
+Interval each_report() { return {Interval::Unit::reports, 1}; }
 
 Interval epochs(double count) {
   if (count == 0) return {Interval::Unit::epochs, 0};

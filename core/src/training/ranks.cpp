@@ -1,18 +1,14 @@
 #include "training/ranks.hpp"
 
+#include <spotter/runtime/notice.hpp>
+#include <spotter/training/column.hpp>
+
 #include "support/text.hpp"
+#include "training/rank_totals.hpp"
 #include "training/replicas.hpp"
 
 namespace spotter::detail::training {
 namespace {
-
-/// The ranks' reports of one number. Every field is a sum over the ranks that had examples.
-struct Totals {
-  double examples = 0;
-  /// Each rank's is multiplied by its examples, except for the value of a count.
-  double value = 0, weight = 0;
-  double ranks = 0, counts = 0, dimensions = 0;
-};
 
 class SeveralRanks final : public Ranks {
  public:
@@ -24,12 +20,12 @@ class SeveralRanks final : public Ranks {
   void note_resume(SavedState&& state) override {
     if (!state.empty()) resumed_state_ = std::move(state);
   }
-  void note_number(std::string_view key) override { expand_key({}, key, number_keys_.emplace_back()); }
+  void note_number(std::string_view key, bool weighted) override { unshared_numbers_[full_key(key)] |= weighted; }
   void request_stop(StopCondition& /*stop*/) override { stop_requested_ = true; }
 
   [[nodiscard]] std::int64_t most_examples(const Step& step) const override {
     // The ranks' parts of a batch differ by at most one example.
-    return step.examples() + (own_examples_ ? 0 : (step.examples() + 1) * (ranks_->size() - 1));
+    return step.examples() + (progress_shared(step) ? 0 : (step.examples() + 1) * (ranks_->size() - 1));
   }
 
   void join(const Model& model, const Step& step, Checkpoints& checkpoints) override {
@@ -52,46 +48,58 @@ class SeveralRanks final : public Ranks {
 
   bool any(bool own) override { return ranks_->reduce(own, Reduction::max); }
 
-  void share_progress(Step& step) override {
+  void share_progress(Step& step, bool in_before_update) override {
     struct Own {
       std::int64_t examples;
       double time;
+      std::int64_t in_before_update;
     };
     own_examples_ = step.examples();
-    const std::vector<Own> all = ranks_->gather(Own{step.examples(), step.progress().elapsed_time});
+    const std::vector<Own> all = ranks_->gather(Own{own_examples_, step.progress().elapsed_time, in_before_update});
     step.set_time(all[0].time);
     step.set_examples(0);
     for (const Own& rank : all) step.set_examples(step.examples() + rank.examples);
+    progress_shared_at_ = step.progress().iteration;
+
+    const auto called = std::ranges::find(all, 1, &Own::in_before_update);
+    const auto skipped = std::ranges::find(all, 0, &Own::in_before_update);
+    if (called == all.end() || skipped == all.end()) return;
+    throw ArgumentError{
+        fmt::format("At iteration {}, rank {} called context.before_update() and rank {} did not. Call it on every "
+                    "rank or on none. "
+                    "To leave an update out, call skip_update() in an extension, which holds for all ranks.",
+                    step.progress().iteration, called - all.begin(), skipped - all.begin())};
   }
 
   void average_gradients(const Model& model, const Step& step) override {
     const auto all = static_cast<double>(std::max<std::int64_t>(step.examples(), 1));
     if (!options_.observe_only)
-      training::average_gradients(*ranks_, model.parameters(), static_cast<double>(own_examples_.value()) / all);
+      training::average_gradients(*ranks_, model.parameters(), static_cast<double>(own_examples_) / all);
   }
 
   void share_numbers(Step& step) override {
-    const auto own = static_cast<double>(std::exchange(own_examples_, {}).value());
-    std::map<std::string, Totals> totals;
-    for (const std::string& key : std::exchange(number_keys_, {})) {
-      if (own == 0) continue;
-      const auto& [full, value, options] = *step.observation().find(key);
-      totals[key] = {.examples = own,
-                     .value = value.item() * (options.summed ? 1 : own),
-                     .weight = (options.weight == own ? static_cast<double>(step.examples()) : options.weight) * own,
-                     .ranks = 1,
-                     .counts = options.summed ? 1.0 : 0.0,
-                     .dimensions = static_cast<double>(value.shape().rank())};
+    std::map<std::string, RankTotals> own;
+    for (const auto& [key, weighted] : unshared_numbers_)
+      own.emplace(key, RankTotals::of(*step.observation().find(key), weighted, own_examples_));
+    for (const auto& [key, all] : RankTotals::add_up(*ranks_, std::move(own)))
+      step.report({}, key, all.value(key), all.options());
+    unshared_numbers_.clear();
+  }
+
+  void set_aside_unshared(Step& step) override {
+    if (!progress_shared(step)) step.set_examples(0);
+    if (unshared_numbers_.empty()) return;
+    const Observation own = step.observation();
+    step.drop([this](const std::string& key) { return unshared_numbers_.contains(key); });
+    const std::string table = fmt::format("rank_{}", ranks_->rank());
+    for (const auto& [key, value, options] : own) {
+      if (unshared_numbers_.contains(key)) step.report(table, key, value, options);
     }
-    totals = ranks_->reduce(
-        std::move(totals), Reduction::sum,
-        {&Totals::examples, &Totals::value, &Totals::weight, &Totals::ranks, &Totals::counts, &Totals::dimensions});
-    for (const auto& [key, all] : totals) {
-      const double number = all.counts > 0 ? all.value : all.value / all.examples;
-      const std::vector<std::int64_t> ones(static_cast<std::size_t>(all.dimensions / all.ranks), 1);
-      step.report({}, key, ones.empty() ? Value{number} : Value{Tensor::from<double>({number}, Shape{ones})},
-                  {.weight = all.weight / all.examples, .summed = all.counts > 0});
-    }
+    notice(
+        fmt::format("The row of iteration {} lacks {}{}, since the job failed before the ranks could average. This "
+                    "rank's own values are under {}.",
+                    step.progress().iteration, in_quotes(unshared_numbers_.begin()->first),
+                    unshared_numbers_.size() > 1 ? " and the step's other numbers" : "", in_quotes(table)));
   }
 
   void share_stop(StopCondition& stop) override {
@@ -102,6 +110,10 @@ class SeveralRanks final : public Ranks {
   }
 
  private:
+  [[nodiscard]] bool progress_shared(const Step& step) const {
+    return progress_shared_at_ == step.progress().iteration;
+  }
+
   /// Either rank 0 has resumed for all, or each rank has for itself.
   void share_resume(const std::vector<Parameter>& parameters, const Step& step, Checkpoints& checkpoints) {
     if (!any(checkpoints.restored() && ranks_->rank() > 0)) {
@@ -125,9 +137,10 @@ class SeveralRanks final : public Ranks {
   /// What this rank resumed from, until the others have it.
   SavedState resumed_state_;
   bool stop_requested_ = false;
-  /// Set from share_progress(), which gives the step those of all ranks, until share_numbers().
-  std::optional<std::int64_t> own_examples_;
-  std::vector<std::string> number_keys_;
+  std::int64_t own_examples_ = 0;
+  std::int64_t progress_shared_at_ = 0;
+  /// The keys of the numbers that the step itself has reported, and whether it gave them a weight.
+  std::map<std::string, bool> unshared_numbers_;
 };
 
 }  // namespace

@@ -19,7 +19,7 @@ class Ranks {
 
   // What this rank has done, to be shared later.
   virtual void note_resume(SavedState&& /*state*/) {}
-  virtual void note_number(std::string_view /*key*/) {}
+  virtual void note_number(std::string_view /*key*/, bool /*weighted*/) {}
   virtual void request_stop(StopCondition& stop) { stop.set({.requested = true, .fired = stop.reasons().fired}); }
 
   /// The most examples that the step can turn out to have on all ranks together.
@@ -28,12 +28,15 @@ class Ranks {
   /// Checks that the ranks have the same model, and starts them from the same weights or the same saved state.
   virtual void join(const Model& /*model*/, const Step& /*step*/, Checkpoints& /*checkpoints*/) {}
   virtual bool any(bool own) { return own; }
-  /// Gives the step the examples of all ranks, and the time of rank 0.
-  virtual void share_progress(Step& /*step*/) {}
+  /// Gives the step the examples of all ranks, and the time of rank 0. Throws if only some call before_update().
+  virtual void share_progress(Step& /*step*/, bool /*in_before_update*/) {}
   virtual void average_gradients(const Model& /*model*/, const Step& /*step*/) {}
   /// Replaces each number that the step itself reported with the mean or the sum of all ranks.
   virtual void share_numbers(Step& /*step*/) {}
   virtual void share_stop(StopCondition& /*stop*/) {}
+
+  /// After an error, moves the numbers that are still only this rank's to keys that say so.
+  virtual void set_aside_unshared(Step& /*step*/) {}
 };
 
 std::unique_ptr<Ranks> make_ranks(std::shared_ptr<Communicator> communicator, const DistributeOptions& options);

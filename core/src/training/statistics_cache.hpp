@@ -7,16 +7,19 @@
 
 namespace spotter::detail::training {
 
-/// Computes statistics of the model's parameters. Calls with equal options can share one result until clear().
+/// Computes statistics of the model's parameters, and lets calls with equal options share one result.
 class StatisticsCache {
  public:
-  /// Call it whenever the tensors can have changed.
-  void clear() { results_.clear(); }
-
-  Statistics shared(const Model& model, Communicator& ranks, Attribute attribute, const StatisticsOptions& options) {
-    for (const Result& result : results_) {
-      if (result.attribute == attribute && result.options == options) return result.statistics;
-    }
+  /// A collective call. `version` changes whenever the tensors can have, and is absent if they may have just now.
+  Statistics shared(const Model& model, Communicator& ranks, Attribute attribute, const StatisticsOptions& options,
+                    std::optional<std::uint64_t> version) {
+    if (!version || version != version_) results_.clear();
+    version_ = version;
+    const auto known = std::ranges::find_if(
+        results_, [&](const Result& result) { return result.attribute == attribute && result.options == options; });
+    // The ranks may have different extensions, and must still all compute or all not.
+    if (!ranks.reduce(known == results_.end(), Reduction::max)) return known->statistics;
+    if (known != results_.end()) results_.erase(known);
     return results_.emplace_back(Result{attribute, options, compute(model, ranks, attribute, options)}).statistics;
   }
 
@@ -46,6 +49,7 @@ class StatisticsCache {
 
   StatisticsEngine engine_;
   std::vector<Result> results_;
+  std::optional<std::uint64_t> version_;
   /// The names of the parameters that last had data, and of those that last had a gradient.
   std::array<std::shared_ptr<const Axis>, 2> axes_;
 };

@@ -53,6 +53,9 @@ class SPOTTER_API Context {
   /// before_save(), and after an error.
   [[nodiscard]] Communicator& communicator() const;
 
+  /// This process's rank and the number of ranks, also where communicator() is a job of one.
+  [[nodiscard]] Part job() const;
+
   /// What this step has reported so far.
   [[nodiscard]] const Observation& observation() const;
 
@@ -73,9 +76,9 @@ class SPOTTER_API Context {
   void tap(std::string_view name, const TensorView& tensor, TapOptions options = {});
 
   /// Statistics of every parameter's data or gradient, labelled by name, in one batch. Parameters without a gradient
-  /// are left out. Within one moment of a step, everyone who asks the same question shares one computation, so
-  /// an extension that edits the tensors should run after those that look at them.
-  /// For an extension it is a collective call over communicator().
+  /// are left out. `read_only` extensions with equal options share one result until the tensors can have changed.
+  /// For an extension it is a collective call over communicator(). Sharded parameters need every rank: a
+  /// `first_rank_only` extension gets an ArgumentError, and any other call on one rank that rank's piece and a notice.
   [[nodiscard]] Statistics statistics(Attribute attribute, const StatisticsOptions& options = {});
   [[nodiscard]] Statistics statistics(Attribute attribute, std::initializer_list<Statistic> statistics);
 

@@ -31,6 +31,8 @@ struct ExtensionOptions {
   std::optional<bool> takes_taps{};
   /// In a job of several ranks, leave it out on all but rank 0.
   std::optional<bool> first_rank_only{};
+  /// A promise that it changes no parameter or gradient, so that it can share results of Context::statistics.
+  std::optional<bool> read_only{};
 };
 
 /// Work done beside training. No two calls overlap, and all but on_taps() are made on the training thread.

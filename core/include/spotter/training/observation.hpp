@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <spotter/runtime/value.hpp>
 #include <string>
 #include <string_view>
@@ -12,12 +13,15 @@ class KeyRegistry;
 }
 
 struct ReportOptions {
-  /// The value's weight in means over a window or an evaluation, such as the examples in its batch.
+  /// The value's weight in means over a window, micro-batches or ranks, such as the tokens in its batch.
   double weight = 1;
   /// The value does not change with the iteration (a parameter's size), so a report stores it once.
   bool constant = false;
   /// The number is a count: with several ranks, a step's are added up and not averaged.
   bool summed = false;
+  /// For a key that is reported several times in a step, as once for each micro-batch. True keeps the weighted mean, or
+  /// the sum if `summed`, in float64. False keeps the last value. So does the default, but with a notice.
+  std::optional<bool> accumulate{};
 };
 
 /// What one step reported, by full key such as "main/loss", in the order of first reporting.
@@ -29,8 +33,8 @@ class SPOTTER_API Observation {
     ReportOptions options;
   };
 
-  /// Stores a value; the last one under a key wins. A key without a slash goes under "main". Throws ArgumentError
-  /// for a key with an empty, "." or ".." part, a NUL or invalid UTF-8.
+  /// Stores a value; the last one under a key wins, unless it accumulates. A key without a slash goes under "main".
+  /// Throws ArgumentError for a key with an empty, "." or ".." part, a NUL or invalid UTF-8.
   void set(std::string_view key, Value value, ReportOptions options = {});
 
   /// Null if the key, read as set() reads it, was not reported. Valid until the next change.

@@ -26,7 +26,7 @@ struct Progress {
 /// none throws ArgumentError.
 class SPOTTER_API Interval {
  public:
-  enum class Unit : std::uint8_t { iterations, epochs };
+  enum class Unit : std::uint8_t { iterations, epochs, reports };
 
   /// Throws ArgumentError for a negative length. Zero is a valid limit, but no period.
   Interval(Unit unit, std::int64_t numerator, std::int64_t denominator = 1);
@@ -52,5 +52,8 @@ SPOTTER_API Interval iterations(std::int64_t count);
 
 /// `count` is read as the simplest fraction that rounds to it, so 0.1 is exactly a tenth and 1.0 / 3 a third.
 SPOTTER_API Interval epochs(double count);
+
+/// Only for the `check` of a trigger that follows a key: compare each reported value by itself, in its own step.
+SPOTTER_API Interval each_report();
 
 }  // namespace spotter

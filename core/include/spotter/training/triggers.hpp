@@ -39,7 +39,7 @@ SPOTTER_API Trigger any_of(std::vector<Trigger> triggers);
 
 /// Fires at each `check` where the weighted mean of `key` since the last check is `better` than the best so far. The
 /// first mean is the best so far, but NaN never is. A check waits for the values. It is passed over if there are
-/// none, and throws ArgumentError if there never were any.
+/// none, and throws ArgumentError if there never were any. For an Evaluator's metrics, give each_report() as `check`.
 SPOTTER_API Trigger best_value(std::string_view key, std::function<bool(double mean, double best)> better,
                                Interval check = epochs(1));
 

@@ -38,6 +38,7 @@ class SPOTTER_API FailOnNonNumber final : public Extension {
  public:
   explicit FailOnNonNumber(FailOnNonNumberOptions options = {});
 
+  [[nodiscard]] ExtensionOptions defaults() const override { return {.read_only = true}; }
   void before_update(Context& context) override;
   void run(Context& context) override;
   void before_save(Context& context) override;

@@ -25,13 +25,16 @@ class SPOTTER_API Schedule : public Extension {
   void serialize(const Serializer& fields) override;
 
  private:
-  void apply(Context& context) const;
+  void apply(Context& context);
+  void notice_jump();
 
   std::string hyperparameter_;
   Formula formula_;
   std::int64_t calls_ = 0;
   double initial_ = 0;
   bool started_ = false;
+  /// The value that it set last, and the last one from elsewhere that it replaced. Only for the notice.
+  std::optional<double> last_set_, last_replaced_;
 };
 
 struct ShiftOptions {
@@ -39,6 +42,8 @@ struct ShiftOptions {
   std::optional<double> init{};
   /// The value goes no further than this.
   std::optional<double> target{};
+  /// The value stays at `init` until t = delay, and the formula's t counts from there. Give the length of a warm-up.
+  std::int64_t delay = 0;
 };
 
 /// init · rate^t
@@ -80,7 +85,7 @@ class SPOTTER_API LinearShift final : public Schedule {
 };
 
 /// A straight line from `start` to `end` at t = length; either is by default the optimizer's own value. After that
-/// it sets nothing, so a decay takes over.
+/// it sets nothing, so a decay takes over. Give that a `delay` of `length`, or the value jumps.
 class SPOTTER_API WarmupShift final : public Schedule {
  public:
   WarmupShift(std::string hyperparameter, std::optional<double> start, std::int64_t length,
