@@ -1,12 +1,10 @@
-find_package(benchmark CONFIG REQUIRED)
-
 function(spotter_benchmark name)
   add_executable(bench_${name} ${ARGN})
   target_link_libraries(bench_${name} PRIVATE spotter fmt::fmt)
 endfunction()
 
 spotter_benchmark(statistics statistics.cpp)
-target_link_libraries(bench_statistics PRIVATE benchmark::benchmark hwy::hwy)
+target_link_libraries(bench_statistics PRIVATE hwy::hwy nlohmann_json::nlohmann_json)
 
 spotter_benchmark(run run.cpp)
 # Its fdatasync() stands in for the C library's.

@@ -1,153 +1,101 @@
-// The CPU engine beside one read of the same data. compare.py turns the times into ratios.
+// Times the CPU engine, one call for each line of input: "TENSORS;CASE", where TENSORS is a .safetensors file or the
+// name of a distribution. It answers with milliseconds. compare.py runs it twice, built on this code and on the last
+// release, and has the two take turns.
 
-#include <benchmark/benchmark.h>
 #include <hwy/targets.h>
 
-#include <bit>
-#include <cmath>
-#include <cstring>
-#include <functional>
-#include <map>
+#include <chrono>
+#include <ctime>
+#include <iostream>
 #include <numeric>
-#include <spotter/nn/random.hpp>
 #include <spotter/statistics.hpp>
 
-#include "models.hpp"
+#include "tensors.hpp"
 
 using namespace spotter;
 
 namespace {
 
-using Tensors = std::vector<TensorView>;
-
-constexpr std::int64_t ten_million = 10'000'000;
-
 /// The compiler makes this one vector load and one addition for each cache line.
 __attribute__((target_clones("avx512f", "avx2", "default"))) std::uint32_t read_once(const std::uint32_t* words,
-                                                                                     std::int64_t count) {
-  constexpr std::int64_t step = 64;
+                                                                                     std::size_t count) {
+  constexpr std::size_t step = 64;
   std::uint32_t sums[step] = {};
-  for (std::int64_t start = 0; start + step <= count; start += step) {
-    for (std::int64_t lane = 0; lane < step; ++lane) sums[lane] += words[start + lane];
+  for (std::size_t start = 0; start + step <= count; start += step) {
+    for (std::size_t lane = 0; lane < step; ++lane) sums[lane] += words[start + lane];
   }
   return std::reduce(sums, sums + step);
 }
 
-Tensor normal(std::int64_t size) {
-  static nn::Random random{1};
-  return random.normal({size});
-}
-
-Tensor shaped(float (*formula)(float normal, float uniform, std::int64_t index)) {
-  Tensor tensor = normal(ten_million);
-  const Tensor uniform = nn::Random{2}.uniform({ten_million});
-  float* const values = tensor.data<float>();
-  for (std::int64_t i = 0; i < ten_million; ++i) values[i] = formula(values[i], uniform.data<float>()[i], i);
-  return tensor;
-}
-
-/// Cuts off the bits that the type lacks.
-Tensor halved(const TensorView& floats, DType dtype) {
-  Tensor tensor = Tensor::empty(floats.shape(), dtype);
-  for (std::int64_t i = 0; i < floats.size(); ++i) {
-    const float value = floats.data<float>()[i];
-    const auto bits = std::bit_cast<std::uint32_t>(dtype == DType::float16 ? value * 0x1p-112F : value);
-    const std::uint32_t half = dtype == DType::float16 ? (bits >> 16 & 0x8000) | (bits >> 13 & 0x7fff) : bits >> 16;
-    static_cast<std::uint16_t*>(tensor.data())[i] = static_cast<std::uint16_t>(half);
-  }
-  return tensor;
-}
-
-const std::map<std::string, float (*)(float, float, std::int64_t)> distributions = {
-    {"normal", [](float x, float, std::int64_t) { return x; }},
-    {"heavy tails", [](float x, float u, std::int64_t) { return x / (u + 1e-7F); }},
-    {"50% zeros", [](float x, float u, std::int64_t) { return u < 0.5F ? 0 : x; }},
-    {"95% zeros", [](float x, float u, std::int64_t) { return u < 0.95F ? 0 : x; }},
-    {"constant", [](float, float, std::int64_t) { return 0.1F; }},
-    {"few values", [](float x, float, std::int64_t) { return std::round(x); }},
-    {"sorted", [](float, float, std::int64_t i) { return static_cast<float>(i); }},
-    {"periodic", [](float, float, std::int64_t i) { return static_cast<float>(i % 1024); }},
-    {"bimodal", [](float x, float u, std::int64_t) { return (u < 0.5F ? -5.0F : 5.0F) + x / 100; }},
-    {"some NaN", [](float x, float u, std::int64_t) { return u < 0.001F ? NAN : x; }},
+struct Case {
+  StatisticsOptions options{};
+  int threads = 1;
+  /// Highway's instruction sets; 0 is all.
+  std::int64_t targets = 0;
+  /// If not 0, each tensor is viewed as rows of this many elements, with a gap of one after each.
+  std::int64_t row = 0;
 };
 
-/// Made on first use, so that a filtered run is quick.
-const Tensors& data(const std::string& name) {
-  static std::map<std::string, Tensors> made;
-  Tensors& tensors = made[name];
-  if (!tensors.empty()) return tensors;
-  if (distributions.contains(name)) {
-    tensors = {shaped(distributions.at(name))};
-  } else if (name == "gpt2 bfloat16" || name == "gpt2 float16") {
-    for (const TensorView& floats : data("gpt2"))
-      tensors.push_back(halved(floats, name == "gpt2 float16" ? DType::float16 : DType::bfloat16));
-  } else if (name == "huge") {
-    tensors = {*std::ranges::max_element(data("gpt2"), {}, &TensorView::size)};
-  } else {
-    for (const std::int64_t size : sizes_of(name)) tensors.push_back(normal(size));
+std::vector<double> evenly_spaced(int count) {
+  std::vector<double> percentiles(count);
+  for (int index = 0; index < count; ++index) percentiles[index] = 100.0 * index / (count - 1);
+  return percentiles;
+}
+
+std::map<std::string, Case> all_cases() {
+  std::vector<Statistic> with_histogram = default_statistics();
+  with_histogram.push_back(Statistic::histogram);
+  return {{"default", {}},
+          {"two threads", {.threads = 2}},
+          {"AVX2 only", {.targets = hwy::SupportedTargets() & ~(HWY_AVX2 - 1)}},
+          {"absmax", {{.statistics = {Statistic::absmax}}}},
+          {"moments", {{.statistics = {Statistic::mean, Statistic::std, Statistic::l2}}}},
+          {"median", {{.statistics = {Statistic::percentiles}, .percentiles = {50}}}},
+          {"11 percentiles", {{.percentiles = evenly_spaced(11)}}},
+          {"101 percentiles", {{.percentiles = evenly_spaced(101)}}},
+          {"histogram", {{.statistics = {Statistic::histogram}}}},
+          {"default and histogram", {{.statistics = with_histogram}}},
+          {"rows of 2", {.row = 2}},
+          {"rows of 3", {.row = 3}}};
+}
+
+Tensors in_rows(Tensors tensors, std::int64_t row) {
+  for (TensorView& tensor : tensors) {
+    tensor = {tensor.data(), tensor.dtype(), {tensor.size() / (row + 1), row}, {}, {.strides = Shape{row + 1, 1}}};
   }
   return tensors;
 }
 
-void add(const std::string& name, const std::string& input, const std::function<void(const Tensors&)>& work) {
-  benchmark::RegisterBenchmark((input + "/" + name).c_str(),
-                               [=](benchmark::State& state) {
-                                 const Tensors& tensors = data(input);
-                                 work(tensors);
-                                 for ([[maybe_unused]] const auto repeat : state) work(tensors);
-                                 for (const TensorView& tensor : tensors)
-                                   state.counters["elements"].value += static_cast<double>(tensor.size());
-                               })
-      ->Unit(benchmark::kMillisecond)
-      ->UseRealTime()
-      ->MinTime(0.05);
-}
-
-void add_read(const std::string& input) {
-  add("read", input, [](const Tensors& tensors) {
-    for (const TensorView& tensor : tensors)
-      benchmark::DoNotOptimize(read_once(static_cast<std::uint32_t*>(tensor.data()), tensor.size()));
-  });
-}
-
-struct Variant {
-  int threads = 1;
-  std::int64_t targets = 0;
-  StatisticsOptions options{};
-};
-
-void add_engine(const std::string& name, const std::string& input, const Variant& variant = {}) {
-  add(name, input,
-      [variant, engine = std::make_shared<StatisticsEngine>(EngineOptions{variant.threads})](const Tensors& tensors) {
-        hwy::SetSupportedTargetsForTest(variant.targets);
-        benchmark::DoNotOptimize(engine->compute(tensors, variant.options).to_host());
-      });
+/// One thread's time leaves out the moments when a neighbour had its core.
+double milliseconds(int threads) {
+  timespec now{};
+  clock_gettime(threads == 1 ? CLOCK_THREAD_CPUTIME_ID : CLOCK_MONOTONIC, &now);
+  return 1e3 * static_cast<double>(now.tv_sec) + 1e-6 * static_cast<double>(now.tv_nsec);
 }
 
 }  // namespace
 
-int main(int argc, char** argv) {
-  for (const char* input : {"gpt2", "resnet50", "huge"}) {
-    add_read(input);
-    add_engine("default", input);
-    add_engine("two threads", input, {.threads = 2});
-#if HWY_ARCH_X86
-    if ((hwy::SupportedTargets() & HWY_AVX3) != 0) add_engine("avx2", input, {.targets = HWY_AVX2});
-#endif
+int main() {
+  const std::map<std::string, Case> cases = all_cases();
+  std::map<std::string, Tensors> loaded;
+  std::map<int, StatisticsEngine> engines;
+  std::cout << hwy::TargetName(hwy::SupportedTargets() & -hwy::SupportedTargets()) << std::endl;
+  for (std::string source, name; std::getline(std::cin, source, ';') && std::getline(std::cin, name);) {
+    Tensors& whole = loaded[source];
+    if (whole.empty()) whole = source.ends_with(".safetensors") ? read_real_tensors(source) : draw_hard_tensor(source);
+    const Case& chosen = cases.at(name == "read" ? "default" : name);
+    const Tensors tensors = chosen.row > 0 ? in_rows(whole, chosen.row) : whole;
+    StatisticsEngine& engine = engines.try_emplace(chosen.threads, EngineOptions{chosen.threads}).first->second;
+    hwy::SetSupportedTargetsForTest(chosen.targets);
+
+    const double start = milliseconds(chosen.threads);
+    if (name == "read") {
+      [[maybe_unused]] volatile std::uint32_t sum = 0;
+      for (const TensorView& tensor : tensors)
+        sum = read_once(static_cast<std::uint32_t*>(tensor.data()), tensor.bytes() / 4);
+    } else {
+      static_cast<void>(engine.compute(tensors, chosen.options).to_host());
+    }
+    std::cout << milliseconds(chosen.threads) - start << std::endl;
   }
-  for (const char* input : {"gpt2 bfloat16", "gpt2 float16"}) add_engine("default", input);
-  for (const auto& [input, formula] : distributions) add_engine("default", input);
-
-  std::vector<double> every_percent(101);
-  std::iota(every_percent.begin(), every_percent.end(), 0);
-  add_engine("absmax", "gpt2", {.options = {.statistics = {Statistic::absmax}}});
-  add_engine("moments", "gpt2", {.options = {.statistics = {Statistic::mean, Statistic::std, Statistic::l2}}});
-  add_engine("median", "gpt2", {.options = {.statistics = {Statistic::percentiles}, .percentiles = {50}}});
-  add_engine("101 percentiles", "gpt2", {.options = {.percentiles = every_percent}});
-  add_engine("histogram", "gpt2", {.options = {.statistics = {Statistic::histogram}}});
-
-  benchmark::Initialize(&argc, argv);
-  if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 1;
-  benchmark::AddCustomContext("instruction set", hwy::TargetName(hwy::SupportedTargets() & -hwy::SupportedTargets()));
-  benchmark::RunSpecifiedBenchmarks();
 }
