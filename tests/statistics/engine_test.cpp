@@ -175,6 +175,8 @@ TEST_CASE("results are bit-equal for any number of threads") {
   for (const int size : {2'500'000, 400'000, 300'000, 50}) {
     tensors.push_back(encode(test::draw("one NaN in thousands", size, random), DType::float32));
   }
+  tensors.push_back(encode(test::draw("normal", 1'500'001, random), DType::bfloat16));
+  tensors.push_back(encode(test::draw("half zeros", 3'000'001, random), DType::int8));
   const auto flattened = [&](int threads) {
     const Statistics statistics = StatisticsEngine{{.threads = threads}}.compute(tensors, test::everything());
     std::vector<std::vector<double>> all;

@@ -24,7 +24,18 @@ std::vector<double> evenly_spaced(int count) {
 template <class Value>
 void mislead(std::vector<double>& values, int attempts, Value value) {
   const std::int64_t size = std::ssize(values);
-  const std::int64_t samples = test::device().is_cpu() ? cpu_sample_size(size) : gpu_sample_size<float>;
+  if (test::device().is_cpu()) {
+    std::vector<double> fractions = StatisticsOptions{}.percentiles;
+    for (double& fraction : fractions) fraction /= 100;
+    // The first sample places the brackets, the second looks for ties, and the third places the digits after a miss.
+    const std::array<std::int64_t, 3> counts{CpuSample::size_for(size, fractions), size / 4096, 1024};
+    for (int seed = 1; seed <= (attempts == 1 ? 1 : 3); ++seed) {
+      const CpuSample sample{size, counts.at(seed - 1), static_cast<std::uint32_t>(seed)};
+      for (int index = 0; index < sample.size(); ++index) values[sample.pair(index / 2)[index % 2]] = value(index);
+    }
+    return;
+  }
+  const std::int64_t samples = gpu_sample_size<float>;
   for (int attempt = 1; attempt <= attempts; ++attempt) {
     const Strata strata{size, samples, static_cast<std::uint32_t>(attempt)};
     for (int index = 0; index < samples; ++index) values[strata.position(index)] = value(index);
@@ -122,6 +133,8 @@ TEST_CASE("tensors too large for the buffers are selected digit by digit") {
                                                                          {"far from zero", DType::float32},
                                                                          {"mostly zeros", DType::float32},
                                                                          {"bimodal", DType::float64},
+                                                                         {"few values", DType::float32},
+                                                                         {"denormal", DType::float32},
                                                                          {"some not finite", DType::bfloat16},
                                                                          {"normal", DType::float16},
                                                                          {"normal", DType::int8}}));
@@ -157,7 +170,7 @@ TEST_CASE("a sample that misleads changes no result", "[device]") {
 TEST_CASE("moments are right about a badly guessed centre", "[device]") {
   test::Random random{8};
   std::vector<double> values = draw("far from zero", 200'000, random);
-  values[Strata{std::ssize(values), 5, 0}.position(0)] = 7e5;
+  values[CpuSample{std::ssize(values), 6, 0}.pair(0)[0]] = 7e5;
   check_engine({encode(values, DType::float64)});
 }
 
@@ -190,10 +203,11 @@ TEST_CASE("transposed, reversed, strided and broadcast views equal a sort", "[de
                       base.stream(),
                       {.strides = strides}};
   };
-  check_engine({view(0, {400, 300}, {1, 400}), view(300 * 400 - 1, {300, 400}, {-400, -1}),
-                view(3, {300, 133}, {400, 3}), view(7, {300, 250}, {400, 1}), view(0, {50, 400}, {0, 1}),
-                view(399, {10, 7, 5}, {800, -2, 9000}), view(5, {}, {}), view(0, {3, 0}, {1, 9})},
-               test::everything());
+  check_engine(
+      {view(0, {400, 300}, {1, 400}), view(300 * 400 - 1, {300, 400}, {-400, -1}), view(3, {300, 133}, {400, 3}),
+       view(7, {300, 250}, {400, 1}), view(0, {50, 400}, {0, 1}), view(399, {10, 7, 5}, {800, -2, 9000}),
+       view(1, {23'000, 3}, {5, 1}), view(0, {3000, 3, 2}, {40, 7, 2}), view(5, {}, {}), view(0, {3, 0}, {1, 9})},
+      test::everything());
 }
 
 TEST_CASE("ten thousand tiny tensors go in one call", "[device]") {
@@ -236,4 +250,60 @@ TEST_CASE("values on and beside a histogram's edges are in NumPy's bins", "[devi
       check_engine(tensors, {.statistics = {Statistic::histogram}, .bins = bins});
     }
   });
+}
+
+TEST_CASE("every distribution equals a sort in every narrow type and in float64", "[device]") {
+  test::Random random{13};
+  std::vector<TensorView> tensors;
+  for (std::size_t index = 0; index < test::distributions.size(); ++index) {
+    const std::vector<double> values = draw(test::distributions[index], 41'001, random);
+    for (const DType dtype : test::dtypes) {
+      // A simulated GPU takes a third of them.
+      if (!test::device().is_cpu() && (index + static_cast<std::size_t>(dtype)) % 3 != 0) continue;
+      if (size_of(dtype) <= 2 || dtype == DType::float64)
+        tensors.push_back(encode(values, dtype).rows(index % 2, 41'001));
+    }
+  }
+  test::check_each_target(tensors, test::everything());
+}
+
+TEST_CASE("any share of ties equals a sort, wherever they lie") {
+  test::Random random{14};
+  std::vector<TensorView> tensors;
+  for (const double tie : {0.0, -0.0, 1.0, -2.9}) {
+    for (const double share : {0.001, 0.02, 0.04, 0.3, 0.69, 0.96, 0.999}) {
+      std::vector<double> values = draw("normal", 60'000, random);
+      for (double& value : values) value = std::bernoulli_distribution{share}(random) ? tie : value;
+      tensors.push_back(encode(values, DType::float32));
+    }
+  }
+  for (const std::vector<double>& percentiles :
+       {StatisticsOptions{}.percentiles, {90}, evenly_spaced(11), evenly_spaced(101)})
+    test::check_each_target(tensors, {.percentiles = percentiles});
+}
+
+TEST_CASE("a difference has the statistics of the stored one", "[device]") {
+  test::Random random{15};
+  Communicator alone;
+  for (const DType dtype : test::dtypes) {
+    CAPTURE(name_of(dtype));
+    const Tensor a = encode(draw("one NaN in thousands", 150 * 200, random), dtype);
+    const Tensor b = encode(draw("half zeros", 150 * 200, random), dtype);
+    const auto view = [&](const Tensor& base, std::size_t first, const Shape& strides) {
+      return TensorView{static_cast<std::byte*>(base.data()) + first * size_of(dtype),
+                        dtype,
+                        {150, 200},
+                        base.stream(),
+                        {.strides = strides}};
+    };
+    const std::vector<RankTensor> pairs{{.values = a, .minus = b},
+                                        {.values = a.rows(1, 100), .minus = b.rows(2, 101)},
+                                        {.values = view(a, 199, {200, -1}), .minus = view(b, 0, {1, 150})}};
+    const auto results = StatisticsEngine{}.compute(alone, pairs, test::everything()).to_host();
+    for (std::size_t index = 0; index < pairs.size(); ++index)
+      test::check_against_sort(results[index], difference(pairs[index].values, *pairs[index].minus).to_host(),
+                               test::everything());
+    CHECK_THROWS_WITH(StatisticsEngine{}.compute(alone, {{.values = a, .minus = b.rows(0, 5)}}),
+                      test::says("same shape"));
+  }
 }

@@ -12,6 +12,10 @@
 
 namespace spotter::detail::statistics {
 
+namespace cpu {
+struct ShardNotes;
+}
+
 /// A tensor's elements in the order that reads fastest: strides ascend and are not negative, so a transposed or
 /// reversed tensor is contiguous. It may be empty, and is aligned only to one element.
 struct Input {
@@ -23,6 +27,8 @@ struct Input {
   /// of the dtype's Real. These strides may be negative.
   const void* minus = nullptr;
   Layout minus_layout;
+  /// For a shard on the CPU whose percentiles are searched across ranks.
+  cpu::ShardNotes* notes = nullptr;
 
   /// Throws ArgumentError if `minus` does not match.
   static Input of(const TensorView& view, const std::optional<TensorView>& minus = {});
@@ -76,9 +82,8 @@ class StatisticsBackend {
   [[nodiscard]] virtual std::unique_ptr<DevicePlan> prepare(const std::vector<Input>& inputs, const Request& request,
                                                             const Stream& stream, const EngineOptions& options) = 0;
 
-  /// Adds to `counters`, which is float64 on the shards' stream. No shard is empty. Does not wait.
-  virtual void count(const std::vector<CountRequest>& shards, const std::vector<Window>& windows,
-                     const TensorView& counters, const EngineOptions& options) = 0;
+  virtual void count(const std::vector<CountRequest>&, const std::vector<Window>&, const TensorView&,
+                     const EngineOptions&) {}
 };
 
 /// Defined in cpu/. The CUDA module's back end comes from its `spotter_cuda_statistics`.

@@ -13,7 +13,8 @@ StatisticsBackend& statistics_of(const Device& device) {
   return device.is_cpu() ? cpu_statistics() : cuda_backend<StatisticsBackend>("spotter_cuda_statistics");
 }
 
-Batch::Batch(const std::vector<RankTensor>& tensors, const StatisticsOptions& options)
+Batch::Batch(const std::vector<RankTensor>& tensors, const StatisticsOptions& options,
+             const std::vector<cpu::ShardNotes*>& notes)
     : options_{options}, request_{Request::of(options)} {
   places_.reserve(tensors.size());
   for (const auto& [tensor, sharded, minus] : tensors) {
@@ -21,6 +22,7 @@ Batch::Batch(const std::vector<RankTensor>& tensors, const StatisticsOptions& op
     if (group == groups_.end()) group = groups_.insert(group, {tensor.stream(), {}});
     places_.push_back({static_cast<std::size_t>(group - groups_.begin()), group->inputs.size(), tensor.size()});
     group->inputs.push_back(Input::of(tensor, minus));
+    if (!notes.empty()) group->inputs.back().notes = notes[places_.size() - 1];
   }
   // The GPUs work while the CPU does.
   const auto cpu = std::find_if(groups_.begin(), groups_.end(), [](auto& group) { return group.stream == Stream{}; });

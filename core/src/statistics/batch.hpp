@@ -55,7 +55,9 @@ class Batch {
     friend bool operator==(const Group&, const Group&) = default;
   };
 
-  Batch(const std::vector<RankTensor>& tensors, const StatisticsOptions& options);
+  /// `notes` is empty, or has one for each tensor.
+  Batch(const std::vector<RankTensor>& tensors, const StatisticsOptions& options,
+        const std::vector<cpu::ShardNotes*>& notes = {});
 
   [[nodiscard]] const Request& request() const { return request_; }
   [[nodiscard]] const std::vector<Group>& groups() const { return groups_; }

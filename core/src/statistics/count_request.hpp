@@ -37,11 +37,4 @@ struct CountRequest {
   std::size_t first_counter;
 };
 
-/// The threads that count on the CPU. Each has a desk beside the engine's own.
-int counting_workers(const EngineOptions& options);
-
-/// Defined in cpu/. `counters` is on the CPU.
-void count_on_cpu(const std::vector<CountRequest>& shards, const std::vector<Window>& windows, double* counters,
-                  const EngineOptions& options);
-
 }  // namespace spotter::detail::statistics

@@ -110,11 +110,12 @@ Statistics StatisticsEngine::compute(Communicator& ranks, const std::vector<Rank
                                      const StatisticsOptions& options) {
   std::vector<RankTensor> tensors = given;
   for (RankTensor& tensor : tensors) {
-    if (tensor.minus) tensor = {difference(tensor.values, *tensor.minus), tensor.sharded};
+    if (tensor.minus && !tensor.values.device().is_cpu())
+      tensor = {difference(tensor.values, *tensor.minus), tensor.sharded};
   }
-  Statistics own = impl_->compute({share_of(ranks.part(), tensors), options});
-  if (ranks.size() == 1) return own;
-  return Batch::results(combine(ranks, tensors, Batch::records_of(own), options, impl_->options), options);
+  const auto compute_own = [&](const Batch& batch) { return impl_->compute(batch); };
+  if (ranks.size() == 1) return compute_own({tensors, options});
+  return Batch::results(combine(ranks, tensors, options, impl_->options, compute_own), options);
 }
 
 std::size_t StatisticsEngine::scratch_bytes() const {

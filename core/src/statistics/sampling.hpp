@@ -3,6 +3,7 @@
 // How every device samples a tensor, and what it concludes from the sample.
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdint>
 #include <span>
@@ -16,12 +17,6 @@ using namespace runtime;
 
 /// The most brackets in one pass. A class is a bracket and the gap above it. Eight are found in three comparisons.
 inline constexpr int classes = 8;
-
-/// A sample costs its size in cache misses, and the candidates fall with its square root.
-inline std::size_t cpu_sample_size(std::int64_t size) {
-  const double root = std::cbrt(static_cast<double>(size));
-  return static_cast<std::size_t>(root * root);
-}
 
 /// What one block can sort in its shared memory.
 template <class T>
@@ -46,6 +41,34 @@ class Strata {
   double width_;
   std::int64_t last_;
   std::uint32_t seed_;
+};
+
+/// The CPU's sample: two elements of one cache line from each stratum, since the miss is most of the cost. They are not
+/// neighbours, which are alike in a convolution's kernel.
+class CpuSample {
+ public:
+  /// `size` is at least 1, and `count` at least 2.
+  CpuSample(std::int64_t size, std::int64_t count, std::uint32_t seed)
+      : strata_{size, count / 2, seed}, last_{size - 1}, pairs_{count / 2} {}
+
+  /// The sample's cost grows with its size, and that of the values which are kept falls with its square root.
+  static std::int64_t size_for(std::int64_t size, std::span<const double> fractions) {
+    double spread = 0.1;
+    for (const double fraction : fractions) spread += std::sqrt(fraction * (1 - fraction));
+    const double root = std::cbrt(0.7 * spread * static_cast<double>(size));
+    return static_cast<std::int64_t>(root * root) + 2;
+  }
+
+  [[nodiscard]] std::int64_t size() const { return 2 * pairs_; }
+
+  [[nodiscard]] std::array<std::int64_t, 2> pair(std::int64_t index) const {
+    const std::int64_t position = strata_.position(static_cast<std::int32_t>(index));
+    return {position, std::min(position ^ 11, last_)};
+  }
+
+ private:
+  Strata strata_;
+  std::int64_t last_, pairs_;
 };
 
 /// The ranks in a sorted sample that enclose a fraction of the whole tensor, unless the sample is off by more than

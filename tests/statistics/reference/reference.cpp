@@ -241,4 +241,22 @@ void on_each_target(const std::function<void()>& body) {
   hwy::SetSupportedTargetsForTest(0);
 }
 
+void check_each_target(const std::vector<TensorView>& tensors, const StatisticsOptions& options) {
+  check_engine(tensors, options);
+  if (!device().is_cpu()) return;
+  const Statistics best = StatisticsEngine{}.compute(tensors, options);
+  on_each_target([&] {
+    const Statistics other = StatisticsEngine{}.compute(tensors, options);
+    for (const Statistic one : options.statistics) {
+      CAPTURE(name_of(one));
+      const bool is_sum =
+          one == Statistic::mean || one == Statistic::std || one == Statistic::l1 || one == Statistic::l2;
+      const auto same = [&](double a, double b) {
+        return a == b || (std::isnan(a) && std::isnan(b)) || (is_sum && near(a, b, 1e-9 * std::abs(b)));
+      };
+      CHECK(std::ranges::equal(other[one].to_host(), best[one].to_host(), same));
+    }
+  });
+}
+
 }  // namespace spotter::test

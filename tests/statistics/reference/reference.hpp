@@ -34,4 +34,7 @@ void check_engine(const std::vector<TensorView>& tensors, const StatisticsOption
 /// Calls `body` on each instruction set that this CPU has, or once if a GPU is under test.
 void on_each_target(const std::function<void()>& body);
 
+/// Checks the best instruction set against a sort, and the others against that.
+void check_each_target(const std::vector<TensorView>& tensors, const StatisticsOptions& options);
+
 }  // namespace spotter::test

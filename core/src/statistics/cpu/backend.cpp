@@ -9,7 +9,7 @@
 namespace spotter::detail::statistics::cpu {
 namespace {
 
-/// More threads would gain nothing, since memory is the limit, and their desks would pass the bound on scratch.
+/// More threads would gain nothing, since memory is the limit, and would pass the bound on scratch.
 constexpr int most_workers = 32;
 
 /// Waking a thread takes about as long as reading this many elements.
@@ -24,10 +24,13 @@ class Plan final : public DevicePlan {
       : inputs_{inputs}, request_{request}, order_(inputs.size()) {
     std::int64_t elements = 0;
     std::size_t bytes = 0;
+    std::size_t shard_bytes = 0;
     std::size_t largest_decoded = 0;
     for (const Input& input : inputs) {
       elements += input.size;
       bytes += bytes_of(input);
+      if (input.notes != nullptr) shard_bytes += bytes_of(input);
+      if (is_worth_counting(input)) continue;
       largest_decoded = std::max(largest_decoded, input.size * (is_wide(input.dtype) ? sizeof(double) : sizeof(float)));
     }
     const int threads = std::min(options.threads > 0 ? options.threads : available_cores(), most_workers);
@@ -43,28 +46,29 @@ class Plan final : public DevicePlan {
     const std::size_t needed = request.fractions.empty() ? 0 : largest_decoded;
     const std::size_t room = std::min(needed, (bytes / 10 + buffer_allowance) / workers_);
     buffer_bytes_ = (room / 64 + 1) * 64 + slack * sizeof(double);
+    // Excerpts of shards get what the buffers leave of the bound.
+    excerpt_bytes_ = std::min(shard_bytes, bytes / 4 + 2 * buffer_allowance - 2 * room * workers_);
   }
 
-  [[nodiscard]] std::size_t scratch_bytes() const override { return workers_ * (sizeof(Desk) + 2 * buffer_bytes_); }
+  [[nodiscard]] std::size_t scratch_bytes() const override { return workers_bytes() + excerpt_bytes_; }
 
   void run(std::byte* scratch, double* records) override {
-    const std::span desks{reinterpret_cast<Desk*>(scratch), static_cast<std::size_t>(workers_)};
-    const auto crew = [&](std::size_t first, std::size_t count) {
-      std::byte* const buffers = scratch + desks.size_bytes() + 2 * first * buffer_bytes_;
-      return Crew{desks.subspan(first, count), buffers, buffers + count * buffer_bytes_, count * buffer_bytes_};
-    };
-    const auto measure_one = [&](std::size_t place, const Crew& by) {
-      measure(inputs_[order_[place]], request_, by, records + order_[place] * request_.layout().width());
+    const Workers all = Workers::in(scratch, workers_, buffer_bytes_);
+    ExcerptRoom room{{scratch + workers_bytes(), excerpt_bytes_}};
+    const auto measure_one = [&](std::size_t place, const Workers& by) {
+      measure(inputs_[order_[place]], request_, by, room, records + order_[place] * request_.layout().width());
     };
 
     const KeepDenormals ieee;
-    for (std::size_t place = 0; place < shared_; ++place) measure_one(place, crew(0, desks.size()));
+    for (std::size_t place = 0; place < shared_; ++place) measure_one(place, all);
     parallel_for(static_cast<std::int64_t>(order_.size() - shared_), workers_,
-                 [&](std::int64_t index, int worker) { measure_one(shared_ + index, crew(worker, 1)); });
+                 [&](std::int64_t index, int worker) { measure_one(shared_ + index, all.only(worker)); });
   }
 
  private:
   static std::size_t bytes_of(const Input& input) { return input.size * size_of(input.dtype); }
+
+  [[nodiscard]] std::size_t workers_bytes() const { return Workers::scratch_bytes(workers_, buffer_bytes_); }
 
   std::vector<Input> inputs_;
   Request request_;
@@ -74,6 +78,7 @@ class Plan final : public DevicePlan {
   int workers_ = 1;
   /// Of one of a worker's two buffers.
   std::size_t buffer_bytes_ = 0;
+  std::size_t excerpt_bytes_ = 0;
 };
 
 class Backend final : public StatisticsBackend {
@@ -81,11 +86,6 @@ class Backend final : public StatisticsBackend {
   std::unique_ptr<DevicePlan> prepare(const std::vector<Input>& inputs, const Request& request, const Stream&,
                                       const EngineOptions& options) override {
     return std::make_unique<Plan>(inputs, request, options);
-  }
-
-  void count(const std::vector<CountRequest>& shards, const std::vector<Window>& windows, const TensorView& counters,
-             const EngineOptions& options) override {
-    count_on_cpu(shards, windows, counters.data<double>(), options);
   }
 };
 

@@ -1,132 +1,222 @@
 #include "statistics/cpu/brackets.hpp"
 
-#include <numeric>
-#include <utility>
+#include <cfloat>
+#include <map>
+
+#include "statistics/sampling.hpp"
 
 namespace spotter::detail::statistics::cpu {
 namespace {
 
-/// Half the width of a bracket in standard deviations, at each attempt. The first misses on 1 tensor in 100 or so.
-constexpr std::array<double, 2> sigmas = {3, 6};
+constexpr double infinity = std::numeric_limits<double>::infinity();
 
-/// Past this share of the tensor, selecting among everything is as fast.
-constexpr double most_kept = 0.5;
+/// Half the width of a range in standard deviations. Brackets end on whole keys, so they miss less often than this
+/// says.
+constexpr double sigmas = 3.2;
 
-/// A few values of a sample, to tell whether enough of the tensor equals the ends of brackets to be worth counting.
+/// The share of a sample that lies in each of the two ranges that hold the extrema.
+constexpr double tail = 0.002;
+
+/// Past this share of the tensor, counting digits is as fast.
+constexpr double most_kept = 0.45;
+
+/// What LogKeys may keep beside the ranges, as a share of the tensor, before keys from thresholds are faster.
+constexpr double most_excess = 0.13;
+
+std::vector<Range> merged(std::vector<Range> ranges) {
+  std::ranges::sort(ranges, {}, &Range::low);
+  std::vector<Range> apart;
+  for (const Range& range : ranges) {
+    if (apart.empty() || range.low > apart.back().high) apart.push_back(range);
+    apart.back().high = std::max(apart.back().high, range.high);
+  }
+  return apart;
+}
+
+/// As ranks in a sorted sample. They may lie outside it.
+std::vector<Range> rank_ranges(std::span<const double> fractions, std::int64_t samples) {
+  const double in_tail = std::floor(tail * static_cast<double>(samples));
+  std::vector<Range> ranges{{-1, in_tail}};
+  for (const double fraction : fractions) {
+    const auto [first, last] = SampleRange::around(fraction, samples, sigmas);
+    ranges.push_back({static_cast<double>(first), static_cast<double>(last)});
+  }
+  ranges.push_back({static_cast<double>(samples - 1) - in_tail, static_cast<double>(samples)});
+  return ranges;
+}
+
+LogKeys log_keys_for(std::span<const Range> ranges, float centre, std::span<const float> probe) {
+  double nearest = FLT_MAX;
+  // The keys of zero are always kept, so they must hold few other values.
+  for (const float value : probe.first(std::min<std::size_t>(probe.size(), 32))) {
+    if (centre == 0 && value != 0) nearest = std::min<double>(nearest, std::abs(value));
+  }
+  double farthest = FLT_TRUE_MIN;
+  for (const auto& [low, high] : ranges) {
+    // A range across the centre needs keys no finer than a part of itself.
+    const double finest = std::isfinite(high - low) ? (high - low) / 4 : 0;
+    for (const double end : {low, high}) {
+      const double distance = std::max(std::abs(end - centre), finest);
+      if (distance == 0 || distance > FLT_MAX) continue;
+      nearest = std::min(nearest, distance);
+      farthest = std::max(farthest, distance);
+    }
+  }
+  return LogKeys::spanning(centre, static_cast<float>(std::min(nearest, farthest)), static_cast<float>(farthest));
+}
+
+/// Completes a filter whose keys and ties are chosen. The two zeros may differ in their keys.
 template <class T>
-class TieProbe {
- public:
-  explicit TieProbe(std::span<const T> sample) {
-    for (std::size_t index = 0; index < size; ++index) values_[index] = sample[index * sample.size() / size];
+Filter<T> with_brackets(Filter<T> filter, std::span<const Range> ranges) {
+  for (const T value : filter.ties) filter.keep(filter.key_of(value));
+  for (const T zero : {-T{0}, T{0}}) filter.keep(filter.key_of(zero));
+  for (const Range& range : ranges) {
+    const int first =
+        range.low == -infinity ? INT8_MIN : filter.key_of(range.low == 0 ? -T{0} : static_cast<T>(range.low));
+    const int last = filter.key_of(static_cast<T>(range.high + 0.0));
+    filter.brackets.push_back({range, first, last});
+    for (int key = first; key <= last; ++key) filter.keep(key);
   }
+  return filter;
+}
 
-  bool finds_ties(const Kernels<T>& run, Brackets<T> brackets) const {
-    brackets.count_ends = true;
-    std::array<T, size + slack> ignored;
-    Tally tally;
-    run.classify(values_, nullptr, brackets, ignored.data(), tally);
-    const auto total = [](const Tally::Counts& counts) { return std::reduce(counts.begin(), counts.end()); };
-    return total(tally.at_lo) + total(tally.at_hi) > static_cast<std::int64_t>(size / 16);
-  }
+bool holds(std::span<const Range> ranges, double value) {
+  int count = 0;
+  for (const Range& range : ranges)
+    count += static_cast<int>(value >= range.low) & static_cast<int>(value <= range.high);
+  return count > 0;
+}
 
- private:
-  static constexpr std::size_t size = 128;
-  std::array<T, size> values_;
-};
-
+/// Exact keys, which cost two comparisons for each range.
 template <class T>
-class ClassSelection {
- public:
-  ClassSelection(const Kernels<T>& run, const Brackets<T>& brackets, const Tally& tally)
-      : run_{run}, brackets_{brackets}, tally_{tally} {
-    std::partial_sum(tally.in_class.begin(), tally.in_class.end(), first_rank_.begin() + 1);
+std::vector<T> thresholds_of(std::vector<Range> ranges) {
+  // Zeros are counted among what is kept.
+  ranges.push_back({0, 0});
+  std::vector<T> thresholds;
+  for (const auto& [low, high] : merged(std::move(ranges))) {
+    if (low > -infinity) thresholds.push_back(static_cast<T>(low));
+    if (high < infinity) thresholds.push_back(std::nextafter(static_cast<T>(high), std::numeric_limits<T>::infinity()));
   }
-
-  /// `values` are the candidates of the classes [begin, end), and `wanted` the ranks in those classes.
-  void select(int begin, int end, std::span<T> values, T* spare, std::span<Wanted<T>> wanted) const {
-    if (wanted.empty()) return;
-    if (end - begin == 1) return select_in_class(begin, values, spare, wanted);
-    const int middle = (begin + end) / 2;
-    const std::span<Wanted<T>> lower = take_below(wanted, first_rank_[middle]);
-    if (first_rank_[middle] == first_rank_[end]) return select(begin, middle, values, spare, lower);
-    const std::size_t below = run_.split(values, brackets_.lo[middle], spare);
-    select(middle, end, {spare, values.size() - below}, values.data() + below, wanted);
-    select(begin, middle, values.first(below), spare, lower);
-  }
-
- private:
-  /// Removes from the front of `wanted`, and returns, those below `rank`.
-  static std::span<Wanted<T>> take_below(std::span<Wanted<T>>& wanted, std::int64_t rank) {
-    std::size_t count = 0;
-    while (count < wanted.size() && wanted[count].rank < rank) ++count;
-    return std::exchange(wanted, wanted.subspan(count)).first(count);
-  }
-
-  /// In order, a class holds the values that equal lo, the candidates, those that equal hi, and a gap.
-  void select_in_class(int c, std::span<T> values, T* spare, std::span<Wanted<T>> wanted) const {
-    const std::int64_t first_candidate = first_rank_[c] + tally_.at_lo[c];
-    const std::int64_t first_at_hi = first_candidate + std::ssize(values);
-    const std::int64_t at_hi = brackets_.lo[c] == brackets_.hi[c] ? 0 : tally_.at_hi[c];
-    for (Wanted<T>& one : take_below(wanted, first_candidate)) one.value = brackets_.lo[c];
-    run_.select(values, spare, first_candidate, take_below(wanted, first_at_hi));
-    for (Wanted<T>& one : take_below(wanted, first_at_hi + at_hi)) one.value = brackets_.hi[c];
-  }
-
-  const Kernels<T>& run_;
-  const Brackets<T>& brackets_;
-  const Tally& tally_;
-  std::array<std::int64_t, classes + 1> first_rank_{};
-};
+  if (thresholds.empty()) thresholds.push_back(0);
+  return thresholds;
+}
 
 }  // namespace
 
 template <class T>
-std::optional<Brackets<T>> choose_brackets(Reader<T>& reader, std::span<const double> fractions, int attempt) {
-  reader.keep_sample(cpu_sample_size(reader.input().size), attempt + 1);
-  const std::span<T> sample = reader.candidates();
-  const std::int64_t samples = std::ssize(sample);
-  const std::vector<SampleRange> ranges = cover(fractions, samples, sigmas.at(attempt));
-  if (samples == 0 || share_of(ranges, samples) > most_kept) return std::nullopt;
+std::vector<Range> sample_ranges(Reader<T>& reader, std::span<const double> fractions, double room) {
+  const std::int64_t planned = CpuSample::size_for(reader.size(), fractions);
+  const std::vector<Range> apart = merged(rank_ranges(fractions, planned));
+  double share = 0;
+  for (const Range& range : apart) share += (range.high - range.low) / static_cast<double>(planned);
+  if (apart.size() > most_brackets || share > std::min(most_kept, 0.8 * room)) return {};
 
-  // The first range is open below and the last above. Every other end is a value of the sample.
+  const std::int64_t samples = std::ssize(reader.sample(planned, 1));
+  if (samples == 0) return {};
+  std::vector<Range> ranges = rank_ranges(fractions, samples);
   std::vector<Wanted<T>> ends;
-  for (std::size_t c = 1; c < ranges.size(); ++c)
-    ends.insert(ends.end(), {{ranges[c - 1].last, 0}, {ranges[c].first, 0}});
-  const TieProbe<T> probe{sample};
-  reader.run().select(sample, reader.spare(), 0, ends);
-
-  Brackets<T> brackets;
-  brackets.lo.fill(std::numeric_limits<T>::infinity());
-  brackets.hi = brackets.lo;
-  brackets.lo[0] = -brackets.lo[0];
-  for (std::size_t c = 1; c < ranges.size(); ++c) {
-    brackets.hi[c - 1] = ends[2 * c - 2].value;
-    brackets.lo[c] = ends[2 * c - 1].value;
+  const auto end_at = [&](int place) -> double& {
+    return place % 2 == 0 ? ranges[place / 2].low : ranges[place / 2].high;
+  };
+  for (int place = 0; place < 2 * std::ssize(ranges); ++place) {
+    const auto rank = static_cast<std::int64_t>(end_at(place));
+    if (rank >= 0 && rank < samples) ends.push_back({rank, 0, place});
+    end_at(place) = rank < 0 ? -infinity : infinity;
   }
-  brackets.count_ends = probe.finds_ties(reader.run(), brackets);
-  return brackets;
+  reader.select(ends);
+  for (const Wanted<T>& end : ends) end_at(end.place) = end.value;
+  return ranges;
 }
 
 template <class T>
-Tally sweep_brackets(Reader<T>& reader, const Brackets<T>& brackets, const Centre* centre) {
-  return reader.sweep([&](std::span<const T> values, T* kept, Tally& tally, Desk&) {
-    return reader.run().classify(values, centre, brackets, kept, tally);
-  });
+std::optional<Filter<T>> filter_for(Reader<T>& reader, std::vector<Range> ranges) {
+  const std::vector<Range> apart = merged(ranges);
+  if (apart.size() > most_brackets) return std::nullopt;
+  const std::span<const T> probe = reader.sample(std::clamp<std::int64_t>(reader.size() / 4096, 64, 1024), 2);
+
+  std::vector<T> ties;
+  const auto consider = [&](double end) {
+    const auto value = static_cast<T>(end);
+    if (ties.size() == most_ties || std::ranges::count(ties, value) > 0) return;
+    if (std::ranges::count(probe, value) > 1 + std::ssize(probe) / 32) ties.push_back(value);
+  };
+  consider(0);
+  for (const auto& [low, high] : ranges) consider(low), consider(high);
+  if constexpr (std::is_same_v<T, float>) {
+    const double allowed = std::min(most_excess, 0.6 * reader.room()) * static_cast<double>(probe.size());
+    const auto [low, high] = ranges[ranges.size() / 2];
+    for (const float centre : {0.0F, static_cast<float>(low / 2 + high / 2) + 0.0F}) {
+      if (!std::isfinite(centre)) break;
+      Filter<T> filter = with_brackets<T>({.ties = ties, .log_keys = log_keys_for(apart, centre, probe)}, apart);
+      const auto is_excess = [&](T value) {
+        return filter.keeps(filter.key_of(value)) && value != 0 && !holds(apart, value);
+      };
+      if (static_cast<double>(std::ranges::count_if(probe, is_excess)) <= allowed) return filter;
+    }
+  }
+  return with_brackets<T>({.ties = ties, .thresholds = thresholds_of<T>(apart)}, apart);
 }
 
 template <class T>
-void select_in_brackets(Reader<T>& reader, const Brackets<T>& brackets, const Tally& tally,
+Tally filter_pass(Reader<T>& reader, const Filter<T>& filter, const Centre* centre) {
+  Tally tally = reader.pass(
+      [&](const Tile<T>& tile) { return reader.run().filter(tile.values, centre, filter, tile.output, tile.tally); });
+  if (const auto zero = std::ranges::find(filter.ties, T{0}); zero != filter.ties.end()) {
+    tally.zeros = tally.ties[zero - filter.ties.begin()];
+  } else if (!reader.overflowed()) {
+    tally.zeros = reader.run().count_zeros(reader.candidates());
+  }
+  return tally;
+}
+
+template <class T>
+void select_in_brackets(Reader<T>& reader, const Filter<T>& filter, const Tally& tally, std::span<const Range> ranges,
                         std::span<Wanted<T>> wanted) {
   for (Wanted<T>& one : wanted) one.value = std::numeric_limits<T>::quiet_NaN();
   if (reader.overflowed()) return;
-  ClassSelection<T>{reader.run(), brackets, tally}.select(0, classes, reader.candidates(), reader.spare(), wanted);
+  const std::span<const T> kept = reader.candidates();
+  struct Tie {
+    std::int64_t count, kept_below;
+  };
+  std::map<T, Tie> ties;
+  for (std::size_t index = 0; index < filter.ties.size(); ++index) {
+    const T value = filter.ties[index];
+    if (tally.ties[index] > 0) ties[value] = {tally.ties[index], reader.run().count_below(kept, value)};
+  }
+  const auto bracket_of = [&](const Wanted<T>& one) {
+    const double low = ranges[(one.place + 1) / 2].low;
+    return std::ranges::find_if(filter.brackets, [&](const Bracket& bracket) { return low <= bracket.values.high; });
+  };
+
+  std::vector<Wanted<T>> among_kept;
+  for (int index = 0; index < std::ssize(wanted); ++index) {
+    Wanted<T>& one = wanted[index];
+    std::int64_t rank = one.rank - tally.dropped_below[bracket_of(one) - filter.brackets.begin()];
+    for (const auto& [value, tie] : ties) {
+      if (rank < tie.kept_below) break;
+      if (rank < tie.kept_below + tie.count) one.value = value;
+      rank = std::isnan(one.value) ? rank - tie.count : -1;
+    }
+    if (rank >= 0 && rank < std::ssize(kept)) among_kept.push_back({rank, 0, index});
+  }
+  reader.select(among_kept);
+  for (const Wanted<T>& found : among_kept) wanted[found.place].value = found.value;
+
+  // Only a value inside the bracket has the dropped values below it that were assumed.
+  for (Wanted<T>& one : wanted) {
+    const int key = filter.key_of(one.value);
+    if (key < bracket_of(one)->first_key || key > bracket_of(one)->last_key)
+      one.value = std::numeric_limits<T>::quiet_NaN();
+  }
 }
 
-template std::optional<Brackets<float>> choose_brackets(Reader<float>&, std::span<const double>, int);
-template std::optional<Brackets<double>> choose_brackets(Reader<double>&, std::span<const double>, int);
-template Tally sweep_brackets(Reader<float>&, const Brackets<float>&, const Centre*);
-template Tally sweep_brackets(Reader<double>&, const Brackets<double>&, const Centre*);
-template void select_in_brackets(Reader<float>&, const Brackets<float>&, const Tally&, std::span<Wanted<float>>);
-template void select_in_brackets(Reader<double>&, const Brackets<double>&, const Tally&, std::span<Wanted<double>>);
+#define SPOTTER_INSTANTIATE(T)                                                                         \
+  template std::vector<Range> sample_ranges(Reader<T>&, std::span<const double>, double);              \
+  template std::optional<Filter<T>> filter_for(Reader<T>&, std::vector<Range>);                        \
+  template Tally filter_pass(Reader<T>&, const Filter<T>&, const Centre*);                             \
+  template void select_in_brackets(Reader<T>&, const Filter<T>&, const Tally&, std::span<const Range>, \
+                                   std::span<Wanted<T>>);
+SPOTTER_INSTANTIATE(float)   // NOLINT(bugprone-macro-parentheses)
+SPOTTER_INSTANTIATE(double)  // NOLINT(bugprone-macro-parentheses)
 
 }  // namespace spotter::detail::statistics::cpu

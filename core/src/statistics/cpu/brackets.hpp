@@ -1,7 +1,7 @@
 #pragma once
 
-// Selection in one pass: a sample tells roughly where each wanted rank lies, the pass keeps only the values near
-// there and counts the others, and the exact counts then locate each rank among the few that were kept.
+// Selection in one pass, for a few percentiles: a sample tells roughly where each lies, the pass keeps only the values
+// near there and counts the others, and the exact counts then locate each rank among the few that were kept.
 
 #include <optional>
 #include <vector>
@@ -10,18 +10,23 @@
 
 namespace spotter::detail::statistics::cpu {
 
-/// Brackets around the extrema and ascending `fractions`, from a sample. A later attempt takes another sample and
-/// makes wider ones. Null if they would keep too much of the tensor to be of use.
+/// From a sample, ranges that very likely hold the minimum, each of the ascending `fractions`, and the maximum. None
+/// if they would be too many, or hold too much of the tensor, to be of use. `room` is as Reader::room().
 template <class T>
-std::optional<Brackets<T>> choose_brackets(Reader<T>& reader, std::span<const double> fractions, int attempt);
+std::vector<Range> sample_ranges(Reader<T>& reader, std::span<const double> fractions, double room);
 
-/// Makes the values in the brackets the reader's candidates. Sums moments too unless `centre` is null.
+/// A filter that keeps the ranges, which may overlap, and little else. Null if they are too many.
 template <class T>
-Tally sweep_brackets(Reader<T>& reader, const Brackets<T>& brackets, const Centre* centre);
+std::optional<Filter<T>> filter_for(Reader<T>& reader, std::vector<Range> ranges);
 
-/// Finds the wanted ranks after sweep_brackets(). The value of one that no bracket holds is NaN.
+/// Makes the values that the filter keeps the reader's candidates. Sums moments too unless `centre` is null.
+/// The tally has no extrema, and no zeros if the reader overflowed.
 template <class T>
-void select_in_brackets(Reader<T>& reader, const Brackets<T>& brackets, const Tally& tally,
+Tally filter_pass(Reader<T>& reader, const Filter<T>& filter, const Centre* centre);
+
+/// After filter_pass(), looks for each wanted rank in range `(place + 1) / 2`. One that lies elsewhere becomes NaN.
+template <class T>
+void select_in_brackets(Reader<T>& reader, const Filter<T>& filter, const Tally& tally, std::span<const Range> ranges,
                         std::span<Wanted<T>> wanted);
 
 }  // namespace spotter::detail::statistics::cpu

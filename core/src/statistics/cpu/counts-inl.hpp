@@ -7,76 +7,166 @@
 #define SPOTTER_COUNTS_INL
 #endif
 
-#include "statistics/cpu/passes-inl.hpp"
+#include <cstring>
+#include <optional>
+
+#include "statistics/cpu/select-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace spotter::detail::statistics::cpu::HWY_NAMESPACE {
 
-/// One multiplication finds the bin of nearly every value. Only one that may be on an edge is compared with it.
 template <class T>
-void count_bins(std::span<const T> values, const Bins& bins, std::int64_t* counters) {
-  const Tag<double> d;
-  const hn::Rebind<std::int32_t, Tag<double>> di;
-  constexpr std::size_t lanes = lanes_of<double>;
-  const Bins::Estimate estimate = bins.estimate();
-  const auto scale = hn::Set(d, estimate.scale);
-  const auto origin = hn::Set(d, estimate.origin);
-  const auto density = hn::Set(d, estimate.density);
-  const auto half = hn::Set(d, 0.5);
-  const auto last = hn::Set(d, estimate.count - 0.5);
-  const auto sure = hn::Set(d, 0.5 - estimate.doubt);
-
-  std::array<std::int32_t, tile_size> found;
+void find_digits(std::span<const T> values, LogDigits<T> digits, std::uint16_t* HWY_RESTRICT found) {
+  constexpr std::size_t run = 64;
+  const T* HWY_RESTRICT const source = values.data();
   std::size_t index = 0;
-  for (; index + lanes <= values.size(); index += lanes) {
-    prefetch_ahead(&values[index]);
-    const auto raw = hn::Mul(hn::MulSub(load_doubles(&values[index]), scale, origin), density);
-    const auto position = hn::Min(hn::Max(raw, half), last);
-    const auto bin = hn::Floor(position);
-    hn::StoreU(hn::DemoteTo(di, bin), di, &found[index]);
-    if (HWY_LIKELY(hn::AllTrue(d, hn::Lt(hn::Abs(hn::Sub(hn::Sub(position, bin), half)), sure)))) continue;
-    for (std::size_t lane = index; lane < index + lanes; ++lane) found[lane] = bins.index(values[lane]);
+  for (; index + run <= values.size(); index += run) {
+    for (std::size_t line = 0; line < run; line += 64 / sizeof(T)) prefetch_ahead(source + index + line);
+    for (std::size_t one = 0; one < run; ++one) found[index + one] = digits(source[index + one]);
   }
-  for (; index < values.size(); ++index) found[index] = bins.index(values[index]);
-
-  // Neighbours often share a bin, and would each wait for the other's increment. So they take turns among copies.
-  constexpr std::size_t copies = 4;
-  std::array<std::uint16_t, copies * most_bins> counts;
-  static_assert(tile_size <= UINT16_MAX);
-  std::fill_n(counts.begin(), copies * estimate.count, 0);
-  for (index = 0; index + copies <= values.size(); index += copies) {
-    for (std::size_t copy = 0; copy < copies; ++copy) ++counts[copies * found[index + copy] + copy];
-  }
-  for (; index < values.size(); ++index) ++counts[copies * found[index]];
-  for (std::size_t place = 0; place < copies * estimate.count; ++place) counters[place / copies] += counts[place];
+  for (; index < values.size(); ++index) found[index] = digits(source[index]);
 }
 
 template <class T>
-void count_digits(std::span<const T> values, const Window& window, double* counters) {
-  const Tag<T> d;
-  const T low = value_of<T>(static_cast<Key<T>>(window.first));
-  const auto lows = hn::Set(d, low);
-  const auto highs = hn::Set(d, value_of<T>(static_cast<Key<T>>(window.last)));
-  // Windows are narrow, so the few values inside are set aside, and counted one by one.
-  std::array<T, tile_size + slack> inside;
-  std::size_t count = 0;
-  Counter<T> below;
+std::size_t keep_marked(std::span<const T> values, LogDigits<T> digits, const std::uint8_t* marked, T* const kept) {
+  // Short runs, so that memory is read while the last one is worked on.
+  std::array<std::uint16_t, 256> found{};
+  std::array<std::uint8_t, found.size() / 8> chosen;
+  T* next = kept;
+  for (std::size_t start = 0; start < values.size(); start += found.size()) {
+    const std::span run = values.subspan(start, std::min(found.size(), values.size() - start));
+    find_digits(run, digits, found.data());
+    for (std::size_t byte = 0; byte < chosen.size(); ++byte) {
+      unsigned bits = 0;
+      for (std::size_t bit = 8; bit-- > 0;) bits = 2 * bits + marked[found[8 * byte + bit]];
+      chosen[byte] = static_cast<std::uint8_t>(bits);
+    }
+    std::size_t index = 0;
+    for (; index + lanes_of<T> <= run.size(); index += lanes_of<T>)
+      next += store_chosen(Tag<T>{}, hn::LoadU(Tag<T>{}, &run[index]), bits_at<T>(chosen.data(), index), next);
+    for (; index < run.size(); ++index) {
+      if (marked[found[index]] != 0) *next++ = run[index];
+    }
+  }
+  return static_cast<std::size_t>(next - kept);
+}
+
+/// One multiplication finds the bin of nearly every value. Only one that may be on an edge is compared with it.
+template <class T, class Bin>
+void find_bins(std::span<const T> values, const Bins& bins, Bin* HWY_RESTRICT found) {
+  constexpr std::size_t run = 64;
+  const Bins::Estimate estimate = bins.estimate();
+  // T's own three roundings add to the doubt. Near the ends of its range there are more.
+  const double doubt = estimate.doubt + 4.0 * std::numeric_limits<T>::epsilon() * estimate.count;
+  const bool in_range = estimate.density > estimate.count * 0x1p-127 && estimate.density < 0x1p120;
+  const T* HWY_RESTRICT const source = values.data();
   std::size_t index = 0;
-  for (; index + lanes_of<T> <= values.size(); index += lanes_of<T>) {
-    prefetch_ahead(&values[index]);
-    const auto x = hn::LoadU(d, &values[index]);
-    below.add(hn::Lt(x, lows));
-    const auto chosen = hn::And(hn::Ge(x, lows), hn::Le(x, highs));
-    if (HWY_UNLIKELY(!hn::AllFalse(d, chosen))) count += store_chosen(d, x, chosen, &inside[count]);
+  if (estimate.count == 1) return std::fill(found, found + values.size(), 0);
+  for (; in_range && doubt < 0.25 && index + run <= values.size(); index += run) {
+    const auto bin_at = [&, origin = static_cast<T>(estimate.origin), density = static_cast<T>(estimate.density)](
+                            std::size_t one, double error) HWY_ATTR {
+      return static_cast<int>((source[index + one] - origin) * density + static_cast<T>(error));
+    };
+    for (std::size_t line = 0; line < run; line += 64 / sizeof(T)) prefetch_ahead(source + index + line);
+    int unsure = 0;
+    for (std::size_t one = 0; one < run; ++one) {
+      found[index + one] = static_cast<Bin>(bin_at(one, -doubt));
+      unsure |= bin_at(one, -doubt) ^ bin_at(one, doubt);
+    }
+    if (HWY_LIKELY(unsure == 0)) continue;
+    for (std::size_t one = 0; one < run; ++one) {
+      if (bin_at(one, -doubt) != bin_at(one, doubt))
+        found[index + one] = static_cast<Bin>(bins.index(source[index + one]));
+    }
   }
-  counters[0] += static_cast<double>(below.total());
-  for (const T value : values.subspan(index)) {
-    counters[0] += value < low ? 1 : 0;
-    inside[count++] = value;
+  for (; index < values.size(); ++index) found[index] = static_cast<Bin>(bins.index(source[index]));
+}
+
+HWY_INLINE std::uint16_t pattern_at(const std::byte* patterns, std::size_t index) {
+  std::uint16_t pattern = 0;
+  std::memcpy(&pattern, patterns + 2 * index, sizeof pattern);
+  return pattern;
+}
+
+/// A pattern that about a fifth of them or more have, if a quick look finds one.
+inline std::optional<std::uint16_t> frequent_pattern(const std::byte* patterns, std::size_t count) {
+  std::array<std::uint16_t, 32> probe;
+  if (count < 4 * probe.size()) return std::nullopt;
+  const std::size_t stride = (count / probe.size() - 1) | 1;
+  for (std::size_t index = 0; index < probe.size(); ++index) probe[index] = pattern_at(patterns, index * stride);
+  for (std::size_t index = 0; index < probe.size(); index += 6) {
+    std::uint16_t equal = 0;
+    for (const std::uint16_t other : probe) equal += static_cast<std::uint16_t>(other == probe[index]);
+    if (equal >= 7) return probe[index];
   }
-  for (const T value : std::span{inside}.first(count)) {
+  return std::nullopt;
+}
+
+/// Copies all patterns but `frequent` to `others`, which may be where they are, and returns their number.
+inline std::size_t remove_pattern(const std::byte* patterns, std::size_t count, std::uint16_t frequent,
+                                  std::uint16_t* const others) {
+  std::uint16_t* next = others;
+  std::size_t index = 0;
+#if HWY_TARGET != HWY_SCALAR
+  const hn::Full128<std::uint8_t> bytes;
+  const hn::Full128<std::uint16_t> d;
+  const auto unwanted = hn::Set(d, frequent);
+#pragma GCC unroll 4
+  for (; index + 8 <= count; index += 8) {
+    prefetch_ahead(patterns + 2 * index);
+    const auto eight = hn::LoadU(bytes, reinterpret_cast<const std::uint8_t*>(patterns) + 2 * index);
+    const std::uint64_t chosen = bits_of(d, hn::Eq(hn::BitCast(d, eight), unwanted)) ^ 0xff;
+    const auto order = hn::Load(bytes, chosen_first<std::uint8_t, 16, 8>[chosen].data());
+    hn::StoreU(hn::BitCast(d, hn::TableLookupBytes(eight, order)), d, next);
+    next += hwy::PopCount(chosen);
+  }
+#endif
+  for (; index < count; ++index) {
+    *next = pattern_at(patterns, index);
+    next += *next != frequent ? 1 : 0;
+  }
+  return static_cast<std::size_t>(next - others);
+}
+
+inline void count_patterns(std::span<const std::byte> bytes, std::uint32_t* counters) {
+  // As far as the prefetches run ahead, so that a look at a whole run finds it in the cache.
+  constexpr std::size_t run = 2048;
+  std::array<std::uint16_t, run> others;
+  for (std::size_t start = 0; start < bytes.size() / 2; start += run) {
+    const std::byte* patterns = &bytes[2 * start];
+    std::size_t count = std::min(run, bytes.size() / 2 - start);
+    // Each increment of a counter waits for the one before, so frequent patterns, such as zeros, are counted at once.
+    while (const std::optional<std::uint16_t> frequent = frequent_pattern(patterns, count)) {
+      const std::size_t left = remove_pattern(patterns, count, *frequent, others.data());
+      counters[*frequent] += static_cast<std::uint32_t>(count - left);
+      patterns = reinterpret_cast<const std::byte*>(others.data());
+      count = left;
+    }
+    std::size_t index = 0;
+    for (; index + 32 <= count; index += 32) {
+      prefetch_ahead(patterns + 2 * index);
+#pragma GCC unroll 8
+      for (std::size_t four = 0; four < 32; four += 4) {
+        std::uint64_t word = 0;
+        std::memcpy(&word, patterns + 2 * (index + four), sizeof word);
+        for (int shift = 0; shift < 64; shift += 16) ++counters[word >> shift & 0xffff];
+      }
+    }
+    for (; index < count; ++index) ++counters[pattern_at(patterns, index)];
+  }
+}
+
+template <class T>
+void count_window(std::span<const T> values, const Window& window, double* counters) {
+  const T low = value_of<T>(static_cast<Key<T>>(window.first));
+  const T high = value_of<T>(static_cast<Key<T>>(window.last));
+  // Windows are narrow, so the few values inside are set aside, and counted one by one.
+  std::array<T, tile_size> buffer;
+  std::int64_t below = 0;
+  for (const T value : keep_between(values, low, high, buffer.data(), below)) {
     if (const int counter = window.counter_of(value); counter > 0) ++counters[counter];
   }
+  counters[0] += static_cast<double>(below);
 }
 
 }  // namespace spotter::detail::statistics::cpu::HWY_NAMESPACE

@@ -9,14 +9,26 @@
 #include <hwy/highway.h>
 
 #include "statistics/cpu/counts-inl.hpp"
+#include "statistics/cpu/filter-inl.hpp"
 #include "statistics/cpu/passes-inl.hpp"
 #include "statistics/cpu/select-inl.hpp"
 
 namespace spotter::detail::statistics::cpu::HWY_NAMESPACE {
 
 template <class T>
-constexpr Kernels<T> table{decode_elements<T>, keep_finite<T>, survey<T>,     classify<T>,
-                           split<T>,           select<T>,      count_bins<T>, count_digits<T>};
+constexpr Kernels<T> table{decode_elements<T>,
+                           keep_finite<T>,
+                           summarize<T>,
+                           filter_values<T>,
+                           select<T>,
+                           count_zeros<T>,
+                           count_below<T>,
+                           count_window<T>,
+                           find_digits<T>,
+                           find_bins<T, std::uint16_t>,
+                           find_bins<T, std::uint8_t>,
+                           keep_marked<T>,
+                           count_patterns};
 
 const Kernels<float>* float_kernels() { return &table<float>; }
 const Kernels<double>* double_kernels() { return &table<double>; }
@@ -49,11 +61,8 @@ Tally& Tally::operator+=(const Tally& other) {
   posinfs += other.posinfs;
   neginfs += other.neginfs;
   zeros += other.zeros;
-  for (int c = 0; c < classes; ++c) {
-    in_class[c] += other.in_class[c];
-    at_lo[c] += other.at_lo[c];
-    at_hi[c] += other.at_hi[c];
-  }
+  for (std::size_t index = 0; index < most_brackets; ++index) dropped_below[index] += other.dropped_below[index];
+  for (std::size_t index = 0; index < most_ties; ++index) ties[index] += other.ties[index];
   return *this;
 }
 

@@ -10,38 +10,51 @@
 
 #include "statistics/bins.hpp"
 #include "statistics/count_request.hpp"
+#include "statistics/cpu/filter.hpp"
 #include "statistics/record.hpp"
-#include "statistics/sampling.hpp"
 
 namespace spotter::detail::statistics::cpu {
 
-/// The most values that a kernel other than split() and select() takes at once. Two tiles fit the L2 cache.
-inline constexpr std::size_t tile_size = 16384;
+/// The most values that a pass gives a kernel at once.
+inline constexpr std::size_t tile_size = 8192;
 
-/// Every buffer that a kernel writes has room for this many more values than it is to hold.
+/// Every buffer of values has room for this many more than it is to hold.
 inline constexpr std::size_t slack = 64;
-
-/// Class c is [lo[c], lo[c + 1]), and its bracket the part of it up to hi[c]. lo[0] is minus infinity.
-template <class T>
-struct Brackets {
-  std::array<T, classes> lo, hi;
-  /// Whether values that equal an end of their bracket are counted instead of kept.
-  bool count_ends = false;
-};
 
 /// What passes learn about some of a tensor's values.
 struct Tally {
-  using Counts = std::array<std::int64_t, classes>;
-
   /// `sum` is not finite if a value was not, whether or not moments were asked for.
   double sum = 0, squares = 0, magnitudes = 0;
   double min = std::numeric_limits<double>::infinity(), max = -std::numeric_limits<double>::infinity();
   std::int64_t nans = 0, posinfs = 0, neginfs = 0, zeros = 0;
-  Counts in_class{}, at_lo{}, at_hi{};
+  /// For each of a Filter's brackets, the values below it that are neither kept nor ties.
+  std::array<std::int64_t, most_brackets> dropped_below{};
+  std::array<std::int64_t, most_ties> ties{};
 
   Tally& operator+=(const Tally& other);
 
   [[nodiscard]] std::int64_t non_finite() const { return nans + posinfs + neginfs; }
+};
+
+/// Like LogKeys, but with up to 65,535 digits, of which only the centre has the middle one.
+template <class T>
+struct LogDigits {
+  using Bits = std::make_signed_t<Key<T>>;
+
+  /// Is +0 for a centre of zero, so that adding it turns -0 into +0.
+  T minus_centre;
+  /// The bits of the distances between which the digits are spread.
+  Bits nearest, farthest;
+  int shift;
+
+  [[nodiscard]] Bits middle() const { return 1 + ((farthest - nearest) >> shift); }
+
+  std::uint16_t operator()(T value) const {
+    const auto bits = std::bit_cast<Bits>(value + minus_centre);
+    const Bits distance = std::min(std::max(bits & std::numeric_limits<Bits>::max(), nearest), farthest);
+    const Bits level = 1 + ((distance - nearest) >> shift);
+    return static_cast<std::uint16_t>(middle() + std::max(std::min(bits, level), -level));
+  }
 };
 
 /// An order statistic to find.
@@ -49,36 +62,47 @@ template <class T>
 struct Wanted {
   std::int64_t rank;
   T value;
+  /// The caller's own, to know it again after sorting.
+  int place;
 };
 
 template <class T>
 struct Kernels {
   using Values = std::span<const T>;
 
-  /// Reads elements that lie `stride` apart.
-  void (*decode)(const void* elements, DType dtype, std::int64_t stride, std::span<T> values);
+  /// Converts contiguous elements, less those at `minus` unless that is null.
+  void (*decode)(const void* elements, const void* minus, DType dtype, std::span<T> values);
 
   /// Copies the finite values to `kept`, which may be where they are, and counts the others.
   std::size_t (*keep_finite)(Values values, T* kept, Tally& tally);
 
   /// Finds zeros and extrema, and moments unless `centre` is null.
-  void (*survey)(Values values, const Centre* centre, Tally& tally);
+  void (*summarize)(Values values, const Centre* centre, Tally& tally);
 
-  /// Finds zeros, moments unless `centre` is null, and counts by class, and copies what lies in a bracket to `kept`.
-  std::size_t (*classify)(Values values, const Centre* centre, const Brackets<T>& brackets, T* kept, Tally& tally);
+  /// Copies what lies in a bracket to `kept`, counts the rest, and finds moments unless `centre` is null.
+  std::size_t (*filter)(Values values, const Centre* centre, const Filter<T>& filter, T* kept, Tally& tally);
 
-  /// Leaves the values below `pivot` at the front, and returns their number. Moves the others to `rest`.
-  std::size_t (*split)(std::span<T> values, T pivot, T* rest);
+  /// Finds order statistics among any number of values, given by ascending rank. Destroys the values, and as many at
+  /// `spare`.
+  void (*select)(std::span<T> values, T* spare, std::span<Wanted<T>> wanted);
 
-  /// Finds order statistics, given by ascending rank; the smallest value has `first_rank`. Destroys the values and
-  /// what follows them in their buffer, and as many at `spare`.
-  void (*select)(std::span<T> values, T* spare, std::int64_t first_rank, std::span<Wanted<T>> wanted);
+  // These take any number of values.
+  std::int64_t (*count_zeros)(Values values);
+  std::int64_t (*count_below)(Values values, T bound);
 
-  /// Adds to the counter of each value's bin.
-  void (*count_bins)(Values values, const Bins& bins, std::int64_t* counters);
+  /// Adds to a window's counters.
+  void (*count_window)(Values values, const Window& window, double* counters);
 
-  /// Adds to a window's counters. The values need not be finite.
-  void (*count_digits)(Values values, const Window& window, double* counters);
+  // Each gives one number for each value, to be counted.
+  void (*find_digits)(Values values, LogDigits<T> digits, std::uint16_t* found);
+  void (*find_bins)(Values values, const Bins& bins, std::uint16_t* found);
+  void (*find_few_bins)(Values values, const Bins& bins, std::uint8_t* found);
+
+  /// Copies the values whose digit's entry in `marked` is 1, and returns their number.
+  std::size_t (*keep_marked)(Values values, LogDigits<T> digits, const std::uint8_t* marked, T* kept);
+
+  /// Counts 16-bit patterns, which need not be aligned.
+  void (*count_patterns)(std::span<const std::byte> patterns, std::uint32_t* counters);
 };
 
 /// Those for the best instruction set that Highway now allows.

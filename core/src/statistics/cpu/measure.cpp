@@ -1,26 +1,33 @@
+// Chooses the passes for one tensor, and makes its record of them.
+
 #include "statistics/cpu/measure.hpp"
 
 #include <cstring>
 
-#include "statistics/bins.hpp"
 #include "statistics/cpu/brackets.hpp"
-#include "statistics/cpu/radix.hpp"
-#include "statistics/keys.hpp"
+#include "statistics/cpu/digits.hpp"
 
 namespace spotter::detail::statistics::cpu {
 namespace {
 
-/// Below this many elements, selecting among all of them is faster than taking a sample first.
-constexpr std::int64_t fewest_for_brackets = 12'000;
+/// Below this many elements, selecting among all of them is faster than any pass that narrows them down.
+constexpr std::int64_t fewest_to_narrow = 10'000;
 
 template <class T>
 class Measurement {
  public:
-  Measurement(const Input& input, const Request& request, const Crew& crew) : reader_{input, crew}, request_{request} {}
+  Measurement(const Input& input, const Request& request, const Workers& workers, ExcerptRoom& room)
+      : reader_{input, workers}, request_{request}, notes_{input.notes}, room_{room} {}
 
   void write(double* record) {
-    if (request_.moments) guess_centre();
-    if (request_.fractions.empty() || size() < fewest_for_brackets || !order_by_brackets()) order_after_survey();
+    if (request_.moments && size() > 0) guess_centre();
+    if (request_.fractions.empty()) {
+      tally_ = summarize();
+    } else if (size() < std::min(fewest_to_narrow, reader_.capacity())) {
+      select_among_all();
+    } else if (!select_with_brackets()) {
+      select_with_digits();
+    }
     if (request_.moments && finite() > 0) mend_moments();
 
     const auto real = [](std::int64_t count) { return static_cast<double>(count); };
@@ -29,97 +36,99 @@ class Measurement {
                           tally_.sum,        tally_.squares,       tally_.magnitudes};
     std::memcpy(record, &head, sizeof head);
     if (finite() == 0) return;
-    double* order = record + RecordLayout::order();
-    for (const double fraction : request_.fractions) {
-      const Ranks ranks{fraction, finite()};
-      *order++ = find(ranks.lower).value;
-      *order++ = find(ranks.upper).value;
-    }
-    if (request_.bins > 0 || request_.exponents) count_bins(record);
+    for (const Wanted<T>& one : wanted_) record[RecordLayout::order() + one.place - 1] = one.value;
+    const RecordLayout layout = request_.layout();
+    std::fill(record + layout.histogram(), record + layout.width(), 0);
+    if (layout.bins > 0)
+      count_bins(reader_, {tally_.min, tally_.max, layout.bins},
+                 {record + layout.histogram(), record + layout.exponents()});
+    if (request_.exponents) count_exponents(record + layout.exponents());
   }
 
  private:
-  [[nodiscard]] std::int64_t size() const { return reader_.input().size; }
+  [[nodiscard]] std::int64_t size() const { return reader_.size(); }
   [[nodiscard]] std::int64_t finite() const { return size() - tally_.non_finite(); }
   [[nodiscard]] const Centre* centre() const { return request_.moments ? &centre_ : nullptr; }
 
-  Wanted<T>& find(std::int64_t rank) {
-    return *std::partition_point(wanted_.begin(), wanted_.end(), [&](const Wanted<T>& one) { return one.rank < rank; });
-  }
-
   /// Shifts only data that seems to lie far from zero for its spread. mend_moments() makes up for a bad guess.
   void guess_centre() {
-    if (size() == 0) return;
-    std::array<T, 5> values{};
-    reader_.sample(values, 0);
-    const auto [low, high] = std::minmax_element(values.begin(), values.end());
-    if (std::isfinite(values[2]) && std::abs(values[2]) > 4 * (*high - *low)) centre_.shift = values[2];
+    const std::span<T> values = reader_.sample(6, 0);
+    if (values.empty()) return;
+    const auto [low, high] = std::ranges::minmax(values);
+    if (std::abs(values[0]) > 4 * (high - low)) centre_.shift = values[0];
   }
 
-  Tally survey() {
-    return reader_.sweep([&](std::span<const T> values, T*, Tally& tally, Desk&) -> std::size_t {
-      reader_.run().survey(values, centre(), tally);
-      return 0;
+  /// `also(tile)` gets each tile once, without what is not finite, and returns how many values it kept.
+  template <class Also>
+  Tally summarize(Also also) {
+    return reader_.pass([&](const Tile<T>& tile) -> std::size_t {
+      reader_.run().summarize(tile.values, centre(), tile.tally);
+      return tile.surely_finite || std::isfinite(tile.tally.sum) ? also(tile) : 0;
     });
   }
 
-  void list_ranks(bool with_extrema) {
-    wanted_.reserve(2 * request_.fractions.size() + 2);
-    const auto add = [&](std::int64_t rank) {
-      if (wanted_.empty() || rank > wanted_.back().rank) wanted_.push_back({rank, 0});
-    };
-    if (with_extrema) add(0);
-    for (const double fraction : request_.fractions) {
-      const Ranks ranks{fraction, finite()};
-      add(ranks.lower);
-      add(ranks.upper);
-    }
-    if (with_extrema) add(finite() - 1);
+  Tally summarize() {
+    return summarize([](const Tile<T>&) { return std::size_t{0}; });
   }
 
-  void order_after_survey() {
-    tally_ = survey();
-    if (request_.fractions.empty() || finite() == 0) return;
-    list_ranks(false);
-    select_by_radix<T>(reader_, finite(), wanted_);
+  /// Their places count from 1, as the ranges from sample_ranges() do.
+  void list_ranks() {
+    if (finite() == 0) return;
+    wanted_.reserve(2 * request_.fractions.size() + 2);
+    for (int place = 0; const double fraction : request_.fractions) {
+      const Ranks ranks{fraction, finite()};
+      wanted_.push_back({ranks.lower, 0, ++place});
+      wanted_.push_back({ranks.upper, 0, ++place});
+    }
+  }
+
+  void select_among_all() {
+    tally_ =
+        summarize([](const Tile<T>& tile) { return std::ranges::copy(tile.values, tile.output), tile.values.size(); });
+    list_ranks();
+    reader_.select(wanted_);
+  }
+
+  void select_with_digits() {
+    const LogDigits<T> digits = choose_digits(reader_, 2 * request_.fractions.size());
+    tally_ = summarize([&](const Tile<T>& tile) { return count_digits(reader_, digits, tile), std::size_t{0}; });
+    list_ranks();
+    select_by_digits<T>(reader_, digits, {tally_.min, tally_.max}, wanted_);
   }
 
   /// False, with nothing done, if brackets do not suit the request.
-  bool order_by_brackets() {
-    const std::optional<Brackets<T>> brackets = choose_brackets<T>(reader_, request_.fractions, 0);
-    if (!brackets) return false;
-    tally_ = sweep_brackets(reader_, *brackets, centre());
-    list_ranks(true);
-    select_in_brackets<T>(reader_, *brackets, tally_, wanted_);
+  bool select_with_brackets() {
+    const bool agreed = notes_ != nullptr && !notes_->ranges.empty();
+    const std::vector<Range> ranges =
+        agreed ? notes_->ranges : sample_ranges(reader_, request_.fractions, reader_.room());
+    const std::optional<Filter<T>> filter = ranges.empty() ? std::nullopt : filter_for(reader_, ranges);
+    if (!filter) return false;
+    tally_ = filter_pass(reader_, *filter, centre());
+    if (finite() == 0) return true;
+    if (agreed && !reader_.overflowed()) {
+      if (void* const memory = room_.take(reader_.candidates().size_bytes()))
+        notes_->excerpt = Excerpt::of(reader_, *filter, tally_, memory);
+    }
 
-    for_missed([&](std::span<Wanted<T>> missed) {
-      std::vector<double> fractions;
-      for (const Wanted<T>& one : missed)
-        fractions.push_back(static_cast<double>(one.rank) / static_cast<double>(finite()));
-      const std::optional<Brackets<T>> wider = choose_brackets<T>(reader_, fractions, 1);
-      if (wider) select_in_brackets(reader_, *wider, sweep_brackets(reader_, *wider, nullptr), missed);
-    });
-    for_missed([&](std::span<Wanted<T>> missed) { select_by_radix(reader_, finite(), missed); });
-    tally_.min = wanted_.front().value;
+    list_ranks();
+    wanted_.insert(wanted_.end(), {{0, 0, 0}, {finite() - 1, 0, static_cast<int>(wanted_.size()) + 1}});
+    select_in_brackets<T>(reader_, *filter, tally_, ranges, wanted_);
+    if (std::ranges::any_of(wanted_, [](const Wanted<T>& one) { return std::isnan(one.value); })) {
+      wanted_.clear();
+      select_with_digits();
+      return true;
+    }
+    tally_.min = wanted_.end()[-2].value;
     tally_.max = wanted_.back().value;
+    wanted_.resize(wanted_.size() - 2);
     return true;
-  }
-
-  template <class Select>
-  void for_missed(Select select) {
-    std::vector<Wanted<T>> missed;
-    std::copy_if(wanted_.begin(), wanted_.end(), std::back_inserter(missed),
-                 [](auto one) { return std::isnan(one.value); });
-    if (missed.empty()) return;
-    select(missed);
-    for (const Wanted<T>& one : missed) find(one.rank) = one;
   }
 
   /// Sums again if the squares left the range of a double, and again if the shift was far from the mean.
   void mend_moments() {
     const auto sum_about = [&](const Centre& centre) {
       centre_ = centre;
-      tally_ = survey();
+      tally_ = summarize();
     };
     if (const double scale = Centre::scale_for(std::max(-tally_.min, tally_.max)); scale != 1) sum_about({scale, 0});
     const auto count = static_cast<double>(finite());
@@ -128,40 +137,61 @@ class Measurement {
     }
   }
 
-  void count_bins(double* record) {
-    const RecordLayout layout = request_.layout();
-    const int counters = layout.width() - layout.histogram();
-    const Bins bins{tally_.min, tally_.max, std::max(request_.bins, 1)};
-    for (Desk& desk : reader_.desks()) std::fill_n(desk.counters.begin(), counters, 0);
-    reader_.sweep([&](std::span<const T> values, T*, Tally&, Desk& desk) -> std::size_t {
-      if (request_.bins > 0) reader_.run().count_bins(values, bins, desk.counters.data());
-      if (request_.exponents) {
-        for (const T value : values) desk.counters[layout.bins + exponent_class(value)] += value != 0 ? 1 : 0;
-      }
-      return 0;
+  void count_exponents(double* counts) {
+    reader_.pass([&](const Tile<T>& tile) {
+      const std::span found{reinterpret_cast<std::uint16_t*>(tile.output), tile.values.size()};
+      std::ranges::transform(tile.values, found.begin(), [](T value) {
+        return static_cast<std::uint16_t>(value != 0 ? exponent_class(value) : exponent_classes);
+      });
+      return tile.counter.add(std::as_bytes(found)), std::size_t{0};
     });
-    for (int counter = 0; counter < counters; ++counter) {
-      std::int64_t total = 0;
-      for (const Desk& desk : reader_.desks()) total += desk.counters[counter];
-      record[layout.histogram() + counter] = static_cast<double>(total);
-    }
+    std::copy_n(PatternCounter::take_patterns(reader_.counters(), exponent_classes + 1).begin(), exponent_classes,
+                counts);
   }
 
   Reader<T> reader_;
   const Request& request_;
+  ShardNotes* notes_;
+  ExcerptRoom& room_;
   Centre centre_;
   Tally tally_;
-  /// Ascending and distinct.
   std::vector<Wanted<T>> wanted_;
 };
 
 }  // namespace
 
-void measure(const Input& input, const Request& request, const Crew& crew, double* record) {
-  if (is_wide(input.dtype)) {
-    Measurement<double>{input, request, crew}.write(record);
+template <class T>
+void count_bins(Reader<T>& reader, const Bins& bins, std::span<double> counts) {
+  // Bins that fit a byte are counted in pairs, which halves the work. Reading all pairs' counters takes a while.
+  const bool in_pairs = counts.size() <= 256 && reader.size() > 20'000;
+  reader.pass([&](const Tile<T>& tile) {
+    if (in_pairs) {
+      reader.run().find_few_bins(tile.values, bins, reinterpret_cast<std::uint8_t*>(tile.output));
+    } else {
+      reader.run().find_bins(tile.values, bins, reinterpret_cast<std::uint16_t*>(tile.output));
+    }
+    tile.counter.add({reinterpret_cast<const std::byte*>(tile.output), tile.values.size() * (in_pairs ? 1 : 2)});
+    return std::size_t{0};
+  });
+  const std::vector<std::int64_t> found = in_pairs ? PatternCounter::take_bytes(reader.counters())
+                                                   : PatternCounter::take_patterns(reader.counters(), counts.size());
+  for (std::size_t bin = 0; bin < counts.size(); ++bin) counts[bin] += static_cast<double>(found[bin]);
+}
+
+template void count_bins(Reader<float>&, const Bins&, std::span<double>);
+template void count_bins(Reader<double>&, const Bins&, std::span<double>);
+
+void measure(const Input& input, const Request& request, const Workers& workers, ExcerptRoom& room, double* record) {
+  if (is_worth_counting(input)) {
+    ValueCounts counts = measure_by_counting(input, request, workers, record);
+    if (input.notes == nullptr || room.take(2 * sizeof(double) * counts.values.capacity()) == nullptr) return;
+    const auto neginfs = static_cast<std::int64_t>(reinterpret_cast<const RecordHead*>(record)->neginfs);
+    input.notes->excerpt = Excerpt{.parts = {{everything, neginfs}}};
+    input.notes->excerpt->ties.push_back(std::move(counts));
+  } else if (is_wide(input.dtype)) {
+    Measurement<double>{input, request, workers, room}.write(record);
   } else {
-    Measurement<float>{input, request, crew}.write(record);
+    Measurement<float>{input, request, workers, room}.write(record);
   }
 }
 

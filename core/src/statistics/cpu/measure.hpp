@@ -1,10 +1,14 @@
 #pragma once
 
-#include "statistics/cpu/reader.hpp"
+#include "statistics/cpu/shards.hpp"
 
 namespace spotter::detail::statistics::cpu {
 
-/// Writes the record of one tensor.
-void measure(const Input& input, const Request& request, const Crew& crew, double* record);
+/// Writes the record of one tensor. For a shard with notes, it also leaves an excerpt there.
+void measure(const Input& input, const Request& request, const Workers& workers, ExcerptRoom& room, double* record);
+
+/// Adds to the count of each finite value's bin, in one pass.
+template <class T>
+void count_bins(Reader<T>& reader, const Bins& bins, std::span<double> counts);
 
 }  // namespace spotter::detail::statistics::cpu

@@ -2,158 +2,122 @@
 
 // One tensor as tiles of finite floats or doubles, whatever its dtype and layout, for one thread or several.
 
-#include <algorithm>
 #include <atomic>
 #include <cmath>
+#include <optional>
 #include <vector>
 
 #include "runtime/cpu/threads.hpp"
 #include "statistics/backend.hpp"
 #include "statistics/cpu/kernels.hpp"
+#include "statistics/cpu/pattern_counter.hpp"
 
 namespace spotter::detail::statistics::cpu {
 
-/// The scratch memory of one thread.
-struct Desk {
-  static constexpr std::size_t counter_count = 65536;
+struct ThreadScratch {
+  struct alignas(64) Buffer {
+    std::byte bytes[(tile_size + slack) * sizeof(double)];
 
-  alignas(64) std::byte values[(tile_size + slack) * sizeof(double)];
-  alignas(64) std::byte kept[(tile_size + slack) * sizeof(double)];
-  std::array<std::int64_t, counter_count> counters;
+    template <class T>
+    T* as() {
+      return reinterpret_cast<T*>(bytes);
+    }
+  };
+
+  /// `output` is for what a pass makes of a tile.
+  Buffer elements, values, output;
 };
 
 /// The threads that work on one tensor, and the two buffers where they select.
-struct Crew {
-  std::span<Desk> desks;
+struct Workers {
+  /// One of each for each thread.
+  std::span<ThreadScratch> scratch;
+  std::span<PatternCounter> counters;
   std::byte* candidates;
   std::byte* spare;
   /// Of each buffer, slack included.
   std::size_t bytes;
+
+  /// `bytes` is for one thread, and a multiple of 64.
+  static std::size_t scratch_bytes(std::size_t count, std::size_t bytes) {
+    return count * (sizeof(ThreadScratch) + sizeof(PatternCounter) + 2 * bytes);
+  }
+
+  /// Lays out scratch_bytes() of memory, which may hold anything.
+  static Workers in(std::byte* memory, std::size_t count, std::size_t bytes);
+
+  /// One thread, with its share of the buffers.
+  [[nodiscard]] Workers only(std::size_t worker) const {
+    const std::size_t share = bytes / scratch.size();
+    return {scratch.subspan(worker, 1), counters.subspan(worker, 1), candidates + worker * share,
+            spare + worker * share, share};
+  }
+};
+
+/// What a thread takes at a time.
+inline constexpr std::int64_t block_size = 32 * tile_size;
+
+inline std::int64_t blocks_of(const Input& input) { return (input.size + block_size - 1) / block_size; }
+
+/// The `count` elements from position `start` on: in place if they are contiguous, and otherwise copied to `buffer`.
+const void* read_elements(const void* data, const Layout& layout, DType dtype, std::int64_t start, std::size_t count,
+                          void* buffer);
+
+template <class T>
+struct Tile {
+  std::span<const T> values;
+  /// If false, the visitor must show a value that is not finite in the tally's sum, and change nothing else for good.
+  /// It then gets the tile again without such values. Only a tensor's first pass has tiles like that.
+  bool surely_finite;
+  Tally& tally;
+  /// Has room for the values. Those that a visitor says it has put there become the reader's candidates.
+  T* output;
+  PatternCounter& counter;
 };
 
 template <class T>
 class Reader {
  public:
-  Reader(const Input& input, const Crew& crew) : input_{input}, crew_{crew} {}
+  Reader(const Input& input, const Workers& workers) : input_{input}, workers_{workers} {}
 
-  [[nodiscard]] const Input& input() const { return input_; }
+  [[nodiscard]] std::int64_t size() const { return input_.size; }
   [[nodiscard]] const Kernels<T>& run() const { return kernels_; }
-  [[nodiscard]] std::span<Desk> desks() const { return crew_.desks; }
-  [[nodiscard]] std::size_t capacity() const { return crew_.bytes / sizeof(T) - slack; }
-  [[nodiscard]] T* spare() const { return reinterpret_cast<T*>(crew_.spare); }
+  [[nodiscard]] std::span<PatternCounter> counters() const { return workers_.counters; }
+  [[nodiscard]] std::int64_t capacity() const { return static_cast<std::int64_t>(workers_.bytes / sizeof(T) - slack); }
+  /// The share of the tensor that fits among the candidates.
+  [[nodiscard]] double room() const { return static_cast<double>(capacity()) / static_cast<double>(size()); }
 
-  /// What the latest sweep or sample kept, in no particular order, unless it overflowed().
-  [[nodiscard]] std::span<T> candidates() const { return {reinterpret_cast<T*>(crew_.candidates), kept_.load()}; }
+  /// Makes the next pass's tiles surely finite, though it be the first.
+  Reader& without_non_finite() { return all_finite_ = false, *this; }
+
+  /// What the latest pass or sample kept, in no particular order, unless it overflowed().
+  [[nodiscard]] std::span<T> candidates() const {
+    return {reinterpret_cast<T*>(workers_.candidates), static_cast<std::size_t>(kept_)};
+  }
   [[nodiscard]] bool overflowed() const { return kept_ > capacity(); }
 
-  /// Fills `values` with one element from each of as many strata, finite or not.
-  void sample(std::span<T> values, std::uint32_t seed) const {
-    const Strata strata{input_.size, std::ssize(values), seed};
-    visit_dtype(input_.dtype, [&]<class Stored>(Stored) {
-      if constexpr (std::is_same_v<Real<Stored>, T>)
-        sample_from(static_cast<const Stored*>(input_.data), strata, values);
-    });
+  /// Finds order statistics among the candidates, which it destroys. Sorts `wanted` by rank.
+  void select(std::span<Wanted<T>> wanted) const {
+    std::ranges::sort(wanted, {}, &Wanted<T>::rank);
+    kernels_.select(candidates(), reinterpret_cast<T*>(workers_.spare), wanted);
   }
 
-  /// Makes the finite values of a sample the candidates.
-  void keep_sample(std::size_t count, std::uint32_t seed) {
-    const std::span values{reinterpret_cast<T*>(crew_.candidates), count};
-    sample(values, seed);
-    Tally ignored;
-    kept_ = kernels_.keep_finite(values, values.data(), ignored);
-    dirty_ |= kept_ < count;
-  }
+  /// Makes the finite values among about `count`, from all over the tensor, the candidates, and returns them.
+  std::span<T> sample(std::int64_t count, std::uint32_t seed);
 
-  /// Calls `visit(values, kept, tally, desk)` for each tile; it returns how many values it put at `kept`, and those
-  /// become the candidates. The first sweep may meet values that are not finite, which `visit` must show in the
-  /// tally's sum; it then gets that tile again without them. The total does not depend on the number of threads.
-  template <class Visit>
-  Tally sweep(Visit visit) {
-    kept_ = 0;
-    const std::int64_t blocks = (input_.size + block_size - 1) / block_size;
-    Tally total;
-    if (crew_.desks.size() == 1) {
-      for (std::int64_t block = 0; block < blocks; ++block) total += sweep_block(block, crew_.desks[0], visit);
-    } else {
-      std::vector<Tally> tallies(static_cast<std::size_t>(blocks));
-      parallel_for(blocks, static_cast<int>(crew_.desks.size()), [&](std::int64_t block, int worker) {
-        tallies[block] = sweep_block(block, crew_.desks[worker], visit);
-      });
-      for (const Tally& tally : tallies) total += tally;
-    }
-    dirty_ = total.non_finite() > 0;
-    return total;
-  }
+  /// Calls `visit(tile)` for each tile; it returns how many values it kept. The total of the tallies does not depend on
+  /// the number of threads.
+  Tally pass(const std::function<std::size_t(const Tile<T>&)>& visit);
 
  private:
-  /// What a thread takes at a time.
-  static constexpr std::int64_t block_size = 16 * tile_size;
-
-  template <class Stored>
-  void sample_from(const Stored* elements, const Strata& strata, std::span<T> values) const {
-    // Each element is a cache miss, so many are asked for before the first is read.
-    constexpr std::size_t ahead = 64;
-    std::array<const Stored*, ahead> pending{};
-    const bool contiguous = input_.layout.contiguous();
-    for (std::size_t index = 0; index < values.size() + ahead; ++index) {
-      const Stored*& slot = pending[index % ahead];
-      if (index >= ahead) values[index - ahead] = to_real(*slot);
-      if (index >= values.size()) continue;
-      const std::int64_t position = strata.position(static_cast<std::int32_t>(index));
-      slot = elements + (contiguous ? position : input_.layout.offset(position));
-      __builtin_prefetch(slot);
-    }
-  }
-
-  /// In place where the elements are contiguous and of type T, and otherwise decoded into `buffer`.
-  std::span<const T> read(std::int64_t start, std::size_t count, T* buffer) const {
-    const Layout& layout = input_.layout;
-    if (layout.contiguous() && input_.dtype == dtype_of<T>) return {static_cast<const T*>(input_.data) + start, count};
-    const auto element_bytes = static_cast<std::int64_t>(size_of(input_.dtype));
-    for (std::span<T> left{buffer, count}; !left.empty();) {
-      const std::size_t row = std::min<std::size_t>(left.size(), layout.extents[0] - start % layout.extents[0]);
-      kernels_.decode(static_cast<const std::byte*>(input_.data) + layout.offset(start) * element_bytes, input_.dtype,
-                      layout.strides[0], left.first(row));
-      left = left.subspan(row);
-      start += static_cast<std::int64_t>(row);
-    }
-    return {buffer, count};
-  }
-
-  template <class Visit>
-  Tally sweep_block(std::int64_t block, Desk& desk, Visit& visit) {
-    T* const buffer = reinterpret_cast<T*>(desk.values);
-    T* const kept = reinterpret_cast<T*>(desk.kept);
-    const std::int64_t end = std::min(input_.size, (block + 1) * block_size);
-    Tally total;
-    bool dirty = dirty_;
-    for (std::int64_t start = block * block_size; start < end; start += tile_size) {
-      const std::span<const T> values = read(start, std::min<std::size_t>(tile_size, end - start), buffer);
-      Tally tally;
-      std::size_t count = 0;
-      if (!dirty) {
-        count = visit(values, kept, tally, desk);
-        dirty = !std::isfinite(tally.sum);
-      }
-      if (dirty) {
-        tally = {};
-        const std::span<const T> finite{buffer, kernels_.keep_finite(values, buffer, tally)};
-        count = visit(finite, kept, tally, desk);
-      }
-      total += tally;
-      if (count == 0) continue;
-      const std::size_t place = kept_.fetch_add(count, std::memory_order_relaxed);
-      if (place + count <= capacity()) std::copy_n(kept, count, reinterpret_cast<T*>(crew_.candidates) + place);
-    }
-    return total;
-  }
+  std::span<const T> read(std::int64_t start, std::size_t count, ThreadScratch& scratch) const;
 
   const Input& input_;
-  const Crew& crew_;
+  const Workers& workers_;
   const Kernels<T>& kernels_ = kernels<T>();
-  /// Whether the tensor is known to hold values that are not finite.
-  bool dirty_ = false;
-  std::atomic<std::size_t> kept_ = 0;
+  /// Unknown until a sample or a pass has shown it.
+  std::optional<bool> all_finite_;
+  std::atomic<std::int64_t> kept_ = 0;
 };
 
 }  // namespace spotter::detail::statistics::cpu

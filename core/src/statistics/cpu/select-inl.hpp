@@ -9,43 +9,44 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
-#include "statistics/cpu/kernels.hpp"
-#include "statistics/cpu/vectors-inl.hpp"
+#include "statistics/cpu/sums-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace spotter::detail::statistics::cpu::HWY_NAMESPACE {
 
+/// Copies the values to `target`, those below `pivot` first, and returns the number of those.
 template <class T>
-std::size_t split(std::span<T> values, T pivot, T* rest) {
+std::size_t partition(std::span<const T> values, T pivot, T* const target) {
   const Tag<T> d;
   constexpr std::size_t lanes = lanes_of<T>;
-  const auto bound = hn::Set(d, pivot);
-  T* const data = values.data();
-  T* below = data;
-  const auto place = [&](hn::Vec<Tag<T>> x) HWY_ATTR {
-    const std::size_t count = store_chosen(d, x, hn::Lt(x, bound), below);
-    store_chosen(d, x, hn::Ge(x, bound), rest);
-    below += count;
-    rest += lanes - count;
-  };
-
-  // Loading ahead of the stores spares each load from waiting to learn whether it overlaps one.
-  std::size_t index = 0;
-  for (; index + 4 * lanes <= values.size(); index += 4 * lanes) {
-    const auto first = hn::LoadU(d, data + index);
-    const auto second = hn::LoadU(d, data + index + lanes);
-    const auto third = hn::LoadU(d, data + index + 2 * lanes);
-    const auto fourth = hn::LoadU(d, data + index + 3 * lanes);
-    place(first);
-    place(second);
-    place(third);
-    place(fourth);
+  T* below = target;
+  T* rest = target + values.size();
+  // The odd values go first. The gap between the two parts is then whole vectors, so a store spoils neither.
+  const std::size_t odd = values.size() % lanes;
+  for (const T value : values.first(odd)) {
+    *below = rest[-1] = value;
+    const bool is_below = value < pivot;
+    below += is_below;
+    rest -= !is_below;
   }
-  for (; index + lanes <= values.size(); index += lanes) place(hn::LoadU(d, data + index));
-  // Lanes past the end become infinite, and so land in the slack after the rest.
-  place(hn::IfThenElse(hn::FirstN(d, values.size() - index), hn::LoadU(d, data + index), hn::Inf(d)));
-  return static_cast<std::size_t>(below - data);
+  const auto bound = hn::Set(d, pivot);
+  const auto test = [&](hn::Vec<Tag<T>> x) HWY_ATTR { return bits_of(d, hn::Lt(x, bound)); };
+  const auto place = [&](hn::Vec<Tag<T>> x, std::uint64_t chosen) HWY_ATTR {
+    const std::size_t count = hwy::PopCount(chosen);
+    const auto sorted = compress(d, x, chosen);
+    hn::StoreU(sorted, d, below);
+    if constexpr (has_mask_registers) {
+      hn::BlendedStore(compress(d, x, ~chosen), hn::FirstN(d, lanes - count), d, rest - (lanes - count));
+    } else {
+      hn::StoreU(sorted, d, rest - lanes);
+    }
+    below += count;
+    rest -= lanes - count;
+  };
+  for_each_vector(values.data() + odd, values.size() / lanes, test, place);
+  return static_cast<std::size_t>(below - target);
 }
 
 /// Order statistics of up to `capacity` values, found without a branch by comparing all pairs.
@@ -87,16 +88,44 @@ class FewValues {
   hn::Vec<hn::RebindToSigned<Tag<T>>> smaller_[parts];
 };
 
-/// A value that cuts off as much as it safely can beside the wanted fractions, from `first` to `last`, or else halves.
+/// The values at two fractions of a small sample, which are infinite beyond its ends.
 template <std::size_t samples, class T>
-T choose_pivot(std::span<const T> values, float first, float last) {
+std::array<T, 2> estimate(std::span<const T> values, std::array<float, 2> fractions) {
   std::array<T, samples> sample;
   const std::size_t stride = values.size() / samples;
   for (std::size_t index = 0; index < samples; ++index) sample[index] = values[index * stride + stride / 2];
-  constexpr float margin = samples > 16 ? 0.08F : 0.11F;
-  const float aim = std::clamp(0.5F, std::min(first - margin, 1.0F), 1.0F);
-  const float fraction = std::min(aim, last + margin);
-  return FewValues<T, samples>{sample}.at(static_cast<std::int64_t>(fraction * samples));
+  const FewValues<T, samples> sorted{sample};
+  constexpr T infinity = std::numeric_limits<T>::infinity();
+  const auto at = [&](float fraction) HWY_ATTR {
+    return fraction < 0    ? -infinity
+           : fraction >= 1 ? infinity
+                           : sorted.at(static_cast<std::int64_t>(fraction * samples));
+  };
+  return {at(fractions[0]), at(fractions[1])};
+}
+
+/// Copies the values from `low` to `high` to `target`, and adds those below to `below`. It stores half as often as
+/// partition() does.
+template <class T>
+std::span<T> keep_between(std::span<const T> values, T low, T high, T* const target, std::int64_t& below) {
+  const Tag<T> d;
+  T* next = target;
+  Counter<T> too_low;
+  for_each_vector(
+      values.data(), values.size() / lanes_of<T>,
+      [&](hn::Vec<Tag<T>> x) HWY_ATTR {
+        const auto is_low = hn::Lt(x, hn::Set(d, low));
+        too_low.add(is_low);
+        return bits_of(d, hn::AndNot(is_low, hn::Le(x, hn::Set(d, high))));
+      },
+      [&](hn::Vec<Tag<T>> x, std::uint64_t chosen) HWY_ATTR { next += store_chosen(d, x, chosen, next); });
+  below += too_low.total();
+  for (const T value : values.last(values.size() % lanes_of<T>)) {
+    *next = value;
+    next += static_cast<int>(value >= low) & static_cast<int>(value <= high);
+    below += value < low ? 1 : 0;
+  }
+  return {target, next};
 }
 
 /// `floor` is a value that none is below. A pivot that equals it shows many ties, which are then split off together.
@@ -121,18 +150,36 @@ void select_above(T floor, int depth, std::span<T> values, T* spare, std::int64_
     const float unit = 1 / static_cast<float>(values.size());
     const float first = static_cast<float>(wanted.front().rank - first_rank) * unit;
     const float last = static_cast<float>(wanted.back().rank - first_rank) * unit;
-    T pivot = values.size() < worth_a_larger_sample ? choose_pivot<16, T>(values, first, last)
-                                                    : choose_pivot<32, T>(values, first, last);
+    const auto values_at = [&](float low, float high) HWY_ATTR {
+      return values.size() < worth_a_larger_sample ? estimate<16, T>(values, {low, high})
+                                                   : estimate<32, T>(values, {low, high});
+    };
+    if (last - first < 0.1F) {
+      // Ranks that lie together are nearly always in a band around their place, and the rest need not be kept.
+      const float margin =
+          0.03F + (values.size() < worth_a_larger_sample ? 0.4F : 0.3F) * std::sqrt(first * (1 - first));
+      const auto [low, high] = values_at(first - margin, last + margin);
+      std::int64_t start = first_rank;
+      const std::span<T> band = keep_between<T>(values, low, high, spare, start);
+      if (start <= wanted.front().rank && wanted.back().rank < start + std::ssize(band) &&
+          band.size() < values.size() * 3 / 4) {
+        spare = std::exchange(values, band).data();
+        first_rank = start;
+        continue;
+      }
+    }
+    const float middle = std::clamp(0.5F, first, last);
+    T pivot = values_at(std::clamp(middle, 0.15F, 0.85F), -1)[0];
     const bool ties = pivot == floor;
     if (ties) pivot = std::nextafter(pivot, std::numeric_limits<T>::infinity());
 
-    const std::size_t below = split(values, pivot, spare);
+    const std::size_t below = partition<T>(values, pivot, spare);
     const std::int64_t cut = first_rank + static_cast<std::int64_t>(below);
     std::size_t lower = 0;
     while (lower < wanted.size() && wanted[lower].rank < cut) ++lower;
-    // The upper part goes first, so that whatever follows a part in its buffer is always free.
-    select_above(pivot, depth + 1, {spare, values.size() - below}, values.data() + below, cut, wanted.subspan(lower));
-    values = values.first(below);
+    select_above(pivot, depth + 1, {spare + below, values.size() - below}, values.data() + below, cut,
+                 wanted.subspan(lower));
+    values = {std::exchange(spare, values.data()), below};
     wanted = wanted.first(lower);
     if (ties) {
       for (Wanted<T>& one : wanted) one.value = floor;
@@ -142,8 +189,8 @@ void select_above(T floor, int depth, std::span<T> values, T* spare, std::int64_
 }
 
 template <class T>
-void select(std::span<T> values, T* spare, std::int64_t first_rank, std::span<Wanted<T>> wanted) {
-  select_above(-std::numeric_limits<T>::infinity(), 0, values, spare, first_rank, wanted);
+void select(std::span<T> values, T* spare, std::span<Wanted<T>> wanted) {
+  select_above(-std::numeric_limits<T>::infinity(), 0, values, spare, 0, wanted);
 }
 
 }  // namespace spotter::detail::statistics::cpu::HWY_NAMESPACE

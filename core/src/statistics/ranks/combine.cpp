@@ -17,7 +17,8 @@ constexpr double infinity = std::numeric_limits<double>::infinity();
 void expect_same_call(Communicator& ranks, const std::vector<RankTensor>& tensors, const Request& request) {
   std::string call = fmt::format("{} {} {} {}", request.moments, request.fractions, request.bins, request.exponents);
   for (const auto& [values, sharded, minus] : tensors) {
-    fmt::format_to(std::back_inserter(call), " {} {}", name_of(values.dtype()), sharded ? -1 : values.size());
+    fmt::format_to(std::back_inserter(call), " {} {} {}", name_of(values.dtype()), sharded ? -1 : values.size(),
+                   minus.has_value());
   }
   if (ranks.all_equal(call)) return;
   throw ArgumentError{
@@ -78,7 +79,7 @@ class Combination {
   }
 
   /// Sums about the whole tensor's mean, so that no digits are lost however far apart the shards lie.
-  void share_deviations() {
+  std::vector<double> own_deviations() {
     std::vector<double> sums(2 * sharded_.size());
     for (std::size_t shard = 0; shard < sharded_.size(); ++shard) {
       const RecordHead& own = own_.head(sharded_[shard]);
@@ -90,14 +91,18 @@ class Combination {
       sums[2 * shard] = count * offset;
       sums[2 * shard + 1] = rescaled(shard, rescaled(shard, spread)) + count * offset * offset;
     }
-    sums = ranks_.reduce(std::move(sums), Reduction::sum);
-    for (std::size_t shard = 0; shard < sharded_.size(); ++shard) {
+    return sums;
+  }
+
+  /// Takes the ranks' total of own_deviations().
+  void set_deviations(const std::vector<double>& sums) {
+    for (std::size_t shard = 0; shard < sums.size() / 2; ++shard) {
       whole_.head(sharded_[shard]).sum = sums[2 * shard];
       whole_.head(sharded_[shard]).squares = sums[2 * shard + 1];
     }
   }
 
-  Records result() && { return std::move(whole_); }
+  Records& whole() { return whole_; }
 
  private:
   [[nodiscard]] const RecordLayout& layout() const { return own_.layout(); }
@@ -120,8 +125,7 @@ class Combination {
   std::vector<double> bounds_;
 };
 
-}  // namespace
-
+/// What one rank reads. The other tensors are left empty.
 std::vector<RankTensor> share_of(Part part, const std::vector<RankTensor>& tensors) {
   std::vector<std::size_t> largest_first(tensors.size());
   std::iota(largest_first.begin(), largest_first.end(), 0);
@@ -140,18 +144,22 @@ std::vector<RankTensor> share_of(Part part, const std::vector<RankTensor>& tenso
   return share;
 }
 
-Records combine(Communicator& ranks, const std::vector<RankTensor>& tensors, Records own,
-                const StatisticsOptions& options, const EngineOptions& engine) {
+}  // namespace
+
+Records combine(Communicator& ranks, const std::vector<RankTensor>& tensors, const StatisticsOptions& options,
+                const EngineOptions& engine, const std::function<Statistics(const Batch&)>& compute) {
   const KeepDenormals ieee;
   const Request request = Request::of(options);
   expect_same_call(ranks, tensors, request);
-  Combination combination{ranks, tensors, std::move(own)};
+  ShardSearch search{ranks, tensors, request, engine};
+  Combination combination{ranks, tensors,
+                          Batch::records_of(compute({share_of(ranks.part(), tensors), options, search.notes()}))};
   combination.share_bounds();
   combination.share_sums(request.moments);
-  if (request.moments) combination.share_deviations();
-  Records whole = std::move(combination).result();
-  search_shards(ranks, tensors, request, engine, whole);
-  return whole;
+  std::vector<double> deviations = request.moments ? combination.own_deviations() : std::vector<double>{};
+  search.run(combination.whole(), deviations);
+  combination.set_deviations(deviations);
+  return std::move(combination.whole());
 }
 
 }  // namespace spotter::detail::statistics

@@ -1,0 +1,231 @@
+// The main pass over a tensor: moments, and a Filter.
+
+#if defined(SPOTTER_FILTER_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef SPOTTER_FILTER_INL
+#undef SPOTTER_FILTER_INL
+#else
+#define SPOTTER_FILTER_INL
+#endif
+
+#include <cstring>
+
+#include "statistics/cpu/passes-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace spotter::detail::statistics::cpu::HWY_NAMESPACE {
+
+#if HWY_TARGET != HWY_SCALAR
+using Keys = hn::Vec<Tag<std::int8_t>>;
+
+/// What LogKeys gives, for a group.
+template <bool upper_half>
+HWY_INLINE Keys log_keys_of(const float* group, const LogKeys& keys) {
+  const Tag<float> d;
+  const Tag<std::int32_t> d32;
+  const Tag<std::int16_t> d16;
+  const Tag<std::uint16_t> du16;
+  hn::Vec<Tag<std::int16_t>> signs[2], levels[2];
+  for (std::size_t pair = 0; pair < 2; ++pair) {
+    const auto bits = [&](std::size_t part) HWY_ATTR {
+      const auto x = hn::LoadU(d, group + (2 * pair + part) * lanes_of<float>);
+      return hn::BitCast(d32, upper_half ? x : hn::Sub(x, hn::Set(d, keys.centre)));
+    };
+    if constexpr (upper_half) {
+      signs[pair] = narrow(hn::ShiftRight<16>(bits(0)), hn::ShiftRight<16>(bits(1)));
+      const auto distance = hn::And(hn::BitCast(du16, signs[pair]), hn::Set(du16, INT16_MAX));
+      levels[pair] =
+          hn::BitCast(d16, hn::SaturatedSub(distance, hn::Set(du16, static_cast<std::uint16_t>(keys.base >> 16))));
+    } else {
+      const auto steps = [&](std::size_t part) HWY_ATTR {
+        return hn::ShiftRightSame(hn::Sub(hn::And(bits(part), hn::Set(d32, INT32_MAX)), hn::Set(d32, keys.base)),
+                                  keys.shift);
+      };
+      signs[pair] = narrow(bits(0), bits(1));
+      levels[pair] = hn::Max(narrow(steps(0), steps(1)), hn::Zero(d16));
+    }
+    levels[pair] = hn::MulHigh(levels[pair], hn::Set(d16, keys.factor));
+  }
+  return in_order(hn::Xor(narrow(levels[0], levels[1]), hn::BroadcastSignBit(narrow(signs[0], signs[1]))));
+}
+
+template <class T>
+HWY_INLINE Keys threshold_keys_of(const T* group, std::span<const T> thresholds) {
+  const Tag<T> d;
+  constexpr std::size_t parts = group_size / lanes_of<T>;
+  Counter<T> reached[parts];
+  for (const T threshold : thresholds) {
+    for (std::size_t part = 0; part < parts; ++part)
+      reached[part].add(hn::Ge(hn::LoadU(d, group + part * lanes_of<T>), hn::Set(d, threshold)));
+  }
+  const Tag<std::int32_t> di;
+  const auto quarter = [&](std::size_t index) HWY_ATTR {
+    if constexpr (parts == 4) {
+      return hn::BitCast(di, reached[index].lanes());
+    } else {
+      return hn::ConcatEven(di, hn::BitCast(di, reached[2 * index + 1].lanes()),
+                            hn::BitCast(di, reached[2 * index].lanes()));
+    }
+  };
+  const Keys counts = in_order(narrow(narrow(quarter(0), quarter(1)), narrow(quarter(2), quarter(3))));
+  return hn::Add(counts, hn::Set(Tag<std::int8_t>{}, 1));
+}
+
+/// What Filter::keeps gives, for a vector of keys.
+HWY_INLINE hn::Mask<Tag<std::int8_t>> are_kept(Keys keys, const std::array<std::uint8_t, 32>& kept_keys) {
+  alignas(16) static constexpr std::uint8_t single_bits[16] = {1, 2, 4, 8, 16, 32, 64, 128,
+                                                               1, 2, 4, 8, 16, 32, 64, 128};
+  const Tag<std::uint8_t> d;
+  const auto index = hn::And(hn::BitCast(d, keys), hn::Set(d, 0x8f));
+  const auto byte =
+      hn::Or(hn::TableLookupBytesOr0(hn::LoadDup128(d, kept_keys.data()), index),
+             hn::TableLookupBytesOr0(hn::LoadDup128(d, &kept_keys[16]), hn::Xor(index, hn::Set(d, 0x80))));
+  const auto bit = hn::TableLookupBytes(hn::LoadDup128(d, single_bits), hn::ShiftRight<4>(hn::BitCast(d, keys)));
+  return hn::RebindMask(Tag<std::int8_t>{}, hn::TestBit(byte, bit));
+}
+
+/// Counts the keys below three brackets at a time.
+inline void count_dropped(std::span<const std::int8_t> keys, std::span<const Bracket> brackets, Tally& tally) {
+  const Tag<std::int8_t> d;
+  constexpr std::size_t together = 3;
+  constexpr std::size_t round = 255 * group_size;
+  for (std::size_t first = brackets[0].first_key == INT8_MIN ? 1 : 0; first < brackets.size(); first += together) {
+    const std::size_t used = std::min(together, brackets.size() - first);
+    Keys bounds[together];
+    for (std::size_t one = 0; one < together; ++one)
+      bounds[one] = hn::Set(d, static_cast<std::int8_t>(brackets[first + one % used].first_key));
+    for (std::size_t start = 0; start < keys.size(); start += round) {
+      Counter<std::int8_t> below[together];
+#pragma GCC unroll 4
+      for (std::size_t index = start; index < std::min(start + round, keys.size()); index += group_size) {
+        for (std::size_t one = 0; one < together; ++one) below[one].add(hn::Lt(hn::Load(d, &keys[index]), bounds[one]));
+      }
+      for (std::size_t one = 0; one < used; ++one) tally.dropped_below[first + one] += below[one].total();
+    }
+  }
+}
+
+/// The values that the three steps below take at a time. As one loop, their long chains of work would stall it.
+inline constexpr std::size_t run_size = 512;
+
+/// The two slow steps each ask for half of a later run, so that memory is read all the time.
+template <class T>
+HWY_INLINE void prefetch_half(const T* run, std::size_t start, int half) {
+  for (std::size_t line = 0; line < group_size / 2; line += 64 / sizeof(T))
+    prefetch_ahead(run + (half * run_size + start) / 2 + line);
+}
+
+template <class T>
+HWY_NOINLINE void find_keys(std::span<const T> run, const Filter<T>& filter, std::int8_t* keys) {
+  const auto find = [&](auto keys_of) HWY_ATTR {
+    for (std::size_t start = 0; start < run.size(); start += group_size) {
+      prefetch_half(run.data(), start, 0);
+      hn::Store(keys_of(&run[start]), Tag<std::int8_t>{}, keys + start);
+    }
+  };
+  if constexpr (std::is_same_v<T, float>) {
+    const LogKeys log_keys = filter.log_keys;
+    if (log_keys.reads_upper_half())
+      return find([&](const T* group) HWY_ATTR { return log_keys_of<true>(group, log_keys); });
+    if (filter.thresholds.empty())
+      return find([&](const T* group) HWY_ATTR { return log_keys_of<false>(group, log_keys); });
+  }
+  find([&](const T* group) HWY_ATTR { return threshold_keys_of<T>(group, filter.thresholds); });
+}
+
+/// Sets a bit for each value to keep, counts the ties, and raises the keys of both out of count_dropped()'s sight.
+template <class T>
+HWY_NOINLINE void choose(std::span<const T> run, const Filter<T>& filter, std::int8_t* keys, std::uint8_t* chosen,
+                         Tally& tally) {
+  const Tag<std::int8_t> dk;
+  alignas(16) const std::array kept_keys = filter.kept_keys;
+  for (std::size_t start = 0; start < run.size(); start += group_size) {
+    const Keys group = hn::Load(dk, keys + start);
+    const auto is_kept = are_kept(group, kept_keys);
+    hn::Store(hn::IfThenElse(is_kept, hn::Set(dk, INT8_MAX), group), dk, keys + start);
+    hn::StoreMaskBits(dk, is_kept, chosen + start / 8);
+  }
+
+  const Tag<T> d;
+  for (std::size_t tie = 0; tie < filter.ties.size(); ++tie) {
+    const auto value = hn::Set(d, filter.ties[tie]);
+    Counter<T> count;
+    for (std::size_t start = 0; start < run.size(); start += 16) {
+      std::uint64_t equal = 0;
+      for (std::size_t lane = 0; lane < 16; lane += lanes_of<T>) {
+        const auto is_equal = hn::Eq(hn::LoadU(d, &run[start + lane]), value);
+        count.add(is_equal);
+        equal |= bits_of(d, is_equal) << lane;
+      }
+      std::uint16_t bits = 0;
+      std::memcpy(&bits, chosen + start / 8, sizeof bits);
+      bits &= static_cast<std::uint16_t>(~equal);
+      std::memcpy(chosen + start / 8, &bits, sizeof bits);
+    }
+    tally.ties[tie] += count.total();
+  }
+}
+
+/// The sums keep the arithmetic units busy, and the copying the others.
+template <Moments moments, class T>
+HWY_INLINE T* sum_and_keep(std::span<const T> run, const std::uint8_t* chosen, Sums<moments, T>& sums, T* kept) {
+  const Tag<T> d;
+  for (std::size_t start = 0; start < run.size(); start += group_size) {
+    prefetch_half(run.data(), start, 1);
+#pragma GCC unroll 8
+    for (std::size_t lane = 0; lane < group_size; lane += lanes_of<T>) {
+      sums.add(&run[start + lane]);
+      kept += store_chosen(d, hn::LoadU(d, &run[start + lane]), bits_at<T>(chosen + start / 8, lane), kept);
+    }
+  }
+  return kept;
+}
+
+/// `values` are whole groups. Returns the end of what it kept.
+template <Moments moments, class T>
+T* filter_groups(std::span<const T> values, const Centre& centre, const Filter<T>& filter, T* kept, Tally& tally) {
+  alignas(64) std::array<std::int8_t, tile_size> keys;
+  std::array<std::uint8_t, run_size / 8> chosen;
+  Sums<moments, T> sums{centre};
+  for (std::size_t start = 0; start < values.size(); start += run_size) {
+    const std::span run = values.subspan(start, std::min(run_size, values.size() - start));
+    find_keys(run, filter, &keys[start]);
+    choose(run, filter, &keys[start], chosen.data(), tally);
+    kept = sum_and_keep(run, chosen.data(), sums, kept);
+  }
+  sums.add_to(tally);
+  count_dropped({keys.data(), values.size()}, filter.brackets, tally);
+  return kept;
+}
+#endif
+
+template <class T>
+std::size_t filter_values(std::span<const T> values, const Centre* centre, const Filter<T>& filter, T* const kept,
+                          Tally& tally) {
+  T* next = kept;
+#if HWY_TARGET == HWY_SCALAR
+  summarize(values, centre, tally);
+#else
+  const std::span groups = values.first(values.size() / group_size * group_size);
+  values = values.subspan(groups.size());
+  next = with_moments(centre, [&]<Moments moments>(const Centre& used)
+                                  HWY_ATTR { return filter_groups<moments>(groups, used, filter, kept, tally); });
+  for (const T value : values) add_moments(value, centre != nullptr ? *centre : Centre{}, tally);
+#endif
+  for (const T value : values) {
+    const int key = filter.key_of(value);
+    if (const auto tie = std::ranges::find(filter.ties, value); tie != filter.ties.end()) {
+      ++tally.ties[tie - filter.ties.begin()];
+    } else if (filter.keeps(key)) {
+      *next++ = value;
+    } else {
+      for (std::size_t index = 0; index < filter.brackets.size(); ++index)
+        tally.dropped_below[index] += key < filter.brackets[index].first_key ? 1 : 0;
+    }
+  }
+  return static_cast<std::size_t>(next - kept);
+}
+
+}  // namespace spotter::detail::statistics::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
