@@ -11,7 +11,7 @@ spotter_benchmark(run run.cpp)
 set_target_properties(bench_run PROPERTIES ENABLE_EXPORTS ON)
 
 spotter_benchmark(ranks ranks.cpp)
-target_link_libraries(bench_ranks PRIVATE spotter::distributed)
+target_link_libraries(bench_ranks PRIVATE spotter::distributed nlohmann_json::nlohmann_json)
 
 if(SPOTTER_HAS_CUDA)
   spotter_benchmark(gpu gpu.cu)

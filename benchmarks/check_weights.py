@@ -1,4 +1,4 @@
-"""check_weights.py FILE.safetensors...: compares `spotter stats` with NumPy on real models' weights."""
+"""check_weights.py FILE.safetensors...: compares `spotter stats` with NumPy on real models' tensors of any type."""
 
 import json
 import os
@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from safetensors.numpy import load_file
+from safetensors.torch import load_file
 
 SPOTTER = Path(os.environ.get("SPOTTER_BIN", "build/bin")) / "spotter"
 PERCENTILES = [0.13, 2.28, 15.87, 50, 84.13, 97.72, 99.87]
@@ -18,7 +18,7 @@ def check(path: str) -> bool:
     results = json.loads(subprocess.run([SPOTTER, "stats", path, "--json"], capture_output=True, check=True).stdout)
     inexact, worst = [], 0.0
     for found in results:
-        x = arrays[found["name"]].astype(np.float64).ravel()
+        x = np.sort(arrays[found["name"]].double().numpy(), axis=None)
         exact = [*np.percentile(x, PERCENTILES), x.min(), x.max(), np.count_nonzero(x)]
         if [*found["percentiles"], found["min"], found["max"], found["nonzeros"]] != exact:
             inexact.append(found["name"])

@@ -1,11 +1,13 @@
-"""peers.py PEER MODEL: prints, as JSON, another library's version and its best time for the default statistics."""
+"""peers.py PEER FILE OTHER: prints, as JSON, another library's version and its best time for the default statistics.
+
+The files hold float32 tensors. FILE is timed, and OTHER is measured in between, so that no call repeats the one before.
+"""
 
 import json
 import sys
 import time
 from collections.abc import Callable
 from importlib import import_module
-from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
@@ -65,21 +67,32 @@ PEERS: dict[str, tuple[str, Callable[[Any, list[Any]], Work]]] = {
 }
 
 
-def main(peer: str, model: str) -> None:
+def load(path: str) -> list[Any]:
+    """Without the safetensors package, which Chainer's environment and a GPU machine may lack."""
+    with open(path, "rb") as file:
+        header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
+        values = np.fromfile(file, np.float32)
+    return [values[begin // 4 : end // 4] for begin, end in (entry["data_offsets"] for entry in header.values())]
+
+
+def main(peer: str, path: str, other: str) -> None:
     name, prepare = PEERS[peer]
     library = import_module(name)
-    random = np.random.default_rng(1)
-    sizes = (Path(__file__).parent / "data" / f"{model}-sizes.txt").read_text().split()
-    work = prepare(library, [random.standard_normal(int(size), dtype=np.float32) for size in sizes])
-    times: list[float] = []
-    while len(times) < 2 or (len(times) < 10 and sum(times) < 5):
+
+    def seconds(work: Work) -> float:
         start = time.perf_counter()
         work()
         if peer == "cupy":
             library.cuda.Device().synchronize()
         if peer == "torch-cuda":
             library.cuda.synchronize()
-        times.append(time.perf_counter() - start)
+        return time.perf_counter() - start
+
+    timed, between = prepare(library, load(path)), prepare(library, load(other))
+    times = [seconds(timed)]
+    while len(times) < 10 and sum(times) < 3:
+        seconds(between)
+        times.append(seconds(timed))
     print(json.dumps({"version": library.__version__, "ms": 1e3 * min(times)}))
 
 

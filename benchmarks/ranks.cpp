@@ -1,14 +1,14 @@
-// mpirun -n N bench_ranks: the traffic and the time of default statistics across ranks, as a Markdown table.
+// mpirun -n N bench_ranks FOLDER: the traffic and the time of default statistics across ranks, as a Markdown table.
+// The folder is the one that real_tensors.py wrote.
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <chrono>
 #include <spotter/distributed.hpp>
-#include <spotter/nn/random.hpp>
 #include <spotter/statistics.hpp>
 
-#include "models.hpp"
+#include "tensors.hpp"
 
 using namespace spotter;
 
@@ -29,48 +29,59 @@ class Meter final : public Communicator {
 };
 
 template <class Work>
-double best_milliseconds(Work work) {
-  double best = INFINITY;
-  for (int round = 0; round < 5; ++round) {
-    distributed::world()->all_reduce(Tensor::zeros({1}), Reduction::sum);
-    const auto start = std::chrono::steady_clock::now();
-    work();
-    best = std::min(best, std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count());
-  }
-  return best;
+double milliseconds(Work work) {
+  distributed::world()->all_reduce(Tensor::zeros({1}), Reduction::sum);
+  const auto start = std::chrono::steady_clock::now();
+  work();
+  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
 }
 
-/// The tensors overlap in `memory`, so that ten times GPT-2 fits.
-void measure(std::string_view title, const Tensor& memory, std::int64_t factor, bool sharded) {
-  Meter ranks;
-  const Part part = ranks.part();
-  std::vector<TensorView> wholes;
-  std::vector<RankTensor> own;
-  std::int64_t start = 0;
-  for (const std::int64_t base : sizes_of("gpt2")) {
-    const std::int64_t size = base * factor;
-    if (start + size > memory.size()) start = 0;
-    const TensorView& whole = wholes.emplace_back(memory.rows(start, start + size));
-    own.push_back({sharded ? whole.rows(part.begin(size), part.end(size)) : whole, sharded});
-    start += size;
+struct Row {
+  std::string title;
+  Tensors wholes;
+  bool sharded;
+  double alone = INFINITY, together = INFINITY;
+  Meter ranks{};
+
+  void measure_alone(StatisticsEngine& engine) {
+    alone = std::min(alone, milliseconds([&] { return ranks.rank() == 0 && engine.compute(wholes).size() > 0; }));
   }
-  StatisticsEngine engine{{.threads = 1}};
-  const double alone = best_milliseconds([&] { return part.index == 0 && engine.compute(wholes).size() > 0; });
-  const double together = best_milliseconds([&] { return engine.compute(ranks = {}, own).size(); });
-  if (part.index > 0) return;
-  fmt::print("| {} | {} | {:.0f} kB | {:.0f} ms | {:.0f} ms ({:.2f} × as fast) |\n", title, ranks.messages,
-             static_cast<double>(ranks.bytes) / 1e3, alone, together, alone / together);
-}
+
+  void measure_together(StatisticsEngine& engine) {
+    const Part part = ranks.part();
+    std::vector<RankTensor> own;
+    own.reserve(wholes.size());
+    for (const TensorView& whole : wholes)
+      own.push_back({sharded ? whole.rows(part.begin(whole.size()), part.end(whole.size())) : whole, sharded});
+    together = std::min(together, milliseconds([&] { return engine.compute(ranks = {}, own).size(); }));
+  }
+};
 
 }  // namespace
 
-int main() {
+int main(int argc, char** argv) {
+  const std::string folder = argc > 1 ? argv[1] : "build/real";
+  std::vector<Row> rows;
+  for (const auto& [kind, dtype, sharded] : {std::tuple{"weights", "float32", false},
+                                             {"weights", "float32", true},
+                                             {"gradients", "float32", true},
+                                             {"weights", "bfloat16", true},
+                                             {"gradients", "bfloat16", true}}) {
+    rows.push_back({fmt::format("{} {}, {}", dtype, kind, sharded ? "sharded" : "replicated"),
+                    read_real_tensors(fmt::format("{}/gpt2-{}-{}.safetensors", folder, kind, dtype)), sharded});
+  }
+  StatisticsEngine engine{{.threads = 1}};
+  for (int round = 0; round < 9; ++round) {
+    for (Row& row : rows) row.measure_alone(engine);
+    for (Row& row : rows) row.measure_together(engine);
+  }
+
   const Part part = distributed::world()->part();
-  const Tensor memory = nn::Random{}.normal({10 * std::ranges::max(sizes_of("gpt2"))});
-  if (part.index == 0)
-    fmt::print("| Tensors | Messages | Bytes from a rank | One rank | {} ranks |\n|---|---|---|---|---|\n", part.count);
-  measure("GPT-2 small, replicated", memory, 1, false);
-  measure("GPT-2 small, sharded", memory, 1, true);
-  measure("Ten times those sizes, replicated", memory, 10, false);
-  measure("Ten times those sizes, sharded", memory, 10, true);
+  if (part.index > 0) return 0;
+  fmt::print("| GPT-2 small | Messages | Bytes from a rank | One rank | {} ranks |\n|---|---|---|---|---|\n",
+             part.count);
+  for (const Row& row : rows) {
+    fmt::print("| {} | {} | {:.0f} kB | {:.0f} ms | {:.0f} ms ({:.2f} × as fast) |\n", row.title, row.ranks.messages,
+               static_cast<double>(row.ranks.bytes) / 1e3, row.alone, row.together, row.alone / row.together);
+  }
 }
