@@ -22,7 +22,7 @@ using Parameters = std::vector<Parameter>;
 
 /// A parameter's data or gradient, or with `minus` its update.
 struct Watched {
-  std::string name;
+  std::string_view name;
   RankTensor tensor;
 };
 

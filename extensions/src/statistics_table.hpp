@@ -24,7 +24,7 @@ class NameAxis {
     const auto same = [](const auto& item, const std::string& label) { return item.name == label; };
     if (std::equal(items.begin(), items.end(), axis_->labels.begin(), axis_->labels.end(), same)) return false;
     Axis axis{axis_->name};
-    for (const auto& item : items) axis.labels.push_back(item.name);
+    for (const auto& item : items) axis.labels.emplace_back(item.name);
     axis_ = std::make_shared<const Axis>(std::move(axis));
     return true;
   }

@@ -182,3 +182,33 @@ TEST_CASE("a resume that samples gradients at another time says since when") {
   CHECK(since_with(false).empty());
   CHECK(since_with(true) == Numbers{3, 3});
 }
+
+TEST_CASE("the update of a bfloat16 model takes one copy of its bytes") {
+  constexpr std::int64_t elements = std::int64_t{1} << 20;
+  constexpr int tensors = 16;
+  // 1 and 1.5 in bfloat16.
+  std::vector<std::uint16_t> bits(tensors * elements, 0x3f80);
+  std::vector<Parameter> parameters;
+  parameters.reserve(tensors);
+  for (int index = 0; index < tensors; ++index)
+    parameters.push_back({std::to_string(index), {&bits[index * elements], DType::bfloat16, {elements}}});
+  ExtensionManager manager{parameters};
+  manager.extend(ParameterStatistics{{.data = false, .grad = false, .update = true, .statistics = {Statistic::mean}}});
+  const Recorder& recorder = manager.extend(Recorder{});
+  manager.start();
+
+  const auto kilobytes = [](const std::string& field) {
+    const std::string status = read_file("/proc/self/status");
+    return std::stoll(status.substr(status.find(field) + field.size()));
+  };
+  // Resets the peak of this process's resident memory.
+  std::ofstream{"/proc/self/clear_refs"} << "5";
+  const std::int64_t before = kilobytes("VmHWM:");
+  manager.step([&](Context& context) {
+    if (context.before_update()) std::ranges::fill(bits, 0x3fc0);
+  });
+  const auto grown = static_cast<double>(1024 * (kilobytes("VmHWM:") - before));
+  manager.finish();
+  CHECK(recorder.values("parameters/update/mean") == Numbers(tensors, 0.5));
+  CHECK(grown < 1.6 * static_cast<double>(2 * bits.size()));
+}

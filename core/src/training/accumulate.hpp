@@ -16,7 +16,7 @@ inline Value derive_like(const std::vector<Value>& sources, Value::Formula formu
   return sources[0].axes().empty() ? result : result.with_axes(sources[0].axes());
 }
 
-inline Observation::Entry first_report(std::string key, Value value, const ReportOptions& options) {
+inline Observation::Entry first_report(std::string key, Value&& value, const ReportOptions& options) {
   // A report's column has one type, however many values each step accumulates.
   if (options.accumulate == true && value.dtype() != DType::float64)
     value = derive_like({value}, [](auto sources, auto result) { std::ranges::copy(sources[0], result.begin()); });

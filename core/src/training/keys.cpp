@@ -96,8 +96,8 @@ void check_weight(std::string_view full, double weight) {
 
 KeyRegistry::KeyRegistry() : keys_{std::string{epoch_key}, std::string{elapsed_time_key}} {}
 
-void KeyRegistry::set(Observation& observation, std::string_view owner, std::string_view key, Value value,
-                      ReportOptions options) {
+void KeyRegistry::set(Observation& observation, std::string_view owner, std::string_view key, Value&& value,
+                      const ReportOptions& options) {
   expand_key(owner, key, full_);
   check_weight(full_, options.weight);
   auto& entries = observation.entries_;

@@ -32,7 +32,8 @@ class KeyRegistry {
 
   /// As Observation::set, and also throws ArgumentError for a key that clashes with another or with a scale, and
   /// for a value of another form than the key has had.
-  void set(Observation& observation, std::string_view owner, std::string_view key, Value value, ReportOptions options);
+  void set(Observation& observation, std::string_view owner, std::string_view key, Value&& value,
+           const ReportOptions& options);
 
   /// Removes the values whose full keys `unwanted` picks, except constants.
   void drop(Observation& observation, const std::function<bool(const std::string& key)>& unwanted);

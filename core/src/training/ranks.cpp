@@ -93,7 +93,7 @@ class SeveralRanks final : public Ranks {
     step.drop([this](const std::string& key) { return unshared_numbers_.contains(key); });
     const std::string table = fmt::format("rank_{}", ranks_->rank());
     for (const auto& [key, value, options] : own) {
-      if (unshared_numbers_.contains(key)) step.report(table, key, value, options);
+      if (unshared_numbers_.contains(key)) step.report(table, key, Value{value}, options);
     }
     notice(
         fmt::format("The row of iteration {} lacks {}{}, since the job failed before the ranks could average. This "

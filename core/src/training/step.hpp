@@ -49,7 +49,7 @@ class Step {
   void set_update_skipped(bool skipped) { update_skipped_ = skipped; }
 
   /// `owner` is the name of the extension that reports, or empty.
-  void report(std::string_view owner, std::string_view key, Value value, ReportOptions options) {
+  void report(std::string_view owner, std::string_view key, Value&& value, const ReportOptions& options) {
     keys_.set(row_.observation, owner, key, std::move(value), options);
   }
   void drop(const std::function<bool(const std::string& key)>& unwanted) { keys_.drop(row_.observation, unwanted); }
