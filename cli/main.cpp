@@ -68,7 +68,7 @@ void add_commands(CLI::App& app, int& status) {
     command.add_option("--percentiles", flags.percentiles, "Such as 1,50,99")
         ->delimiter(',')
         ->allow_extra_args(false)
-        ->check(CLI::Number);
+        ->check([](const std::string& text) { return text.empty() ? "it needs a number" : ""; });
     command.add_option("--repeat", flags.repeat, "Compute N times, and print the best time")
         ->check(CLI::Range(1, 1000000));
     command.add_flag("--json", flags.json, "Print JSON at full precision");

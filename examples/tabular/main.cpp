@@ -1,11 +1,13 @@
 // A classifier for any table in an HDF5 file: standardised features, early stopping, the best model, and inference.
 
 #include <algorithm>
+#include <iomanip>
 #include <iostream>
 #include <spotter/extensions.hpp>
 #include <spotter/nn.hpp>
 #include <spotter/reporters.hpp>
 #include <spotter/training.hpp>
+#include <sstream>
 
 #include "common/command_line.hpp"
 
@@ -45,8 +47,18 @@ void train(const Flags& flags) {
   const Device device = Device::parse(flags.device);
   std::cout << "Training on " << device.description() << '\n';
 
+  // Features such as timestamps need more digits than float32 has, so they are moved close to 0 as they are read.
+  std::vector<double> offsets;
+  const nn::Dataset table = nn::read_hdf5(flags.data, {.offsets = &offsets});
+  for (std::size_t column = 0; column < offsets.size(); ++column) {
+    if (offsets[column] == 0) continue;
+    std::ostringstream exact;
+    exact << std::setprecision(17) << offsets[column];
+    std::cout << "The model takes column " << column << " less " << exact.str() << '\n';
+  }
+
   // Labels may be any whole numbers. The model knows them as 0, 1, 2 and so on.
-  const nn::NumberedClasses classes = nn::number_classes(nn::read_hdf5(flags.data));
+  const nn::NumberedClasses classes = nn::number_classes(table);
   const std::vector<std::int64_t>& labels = classes.labels;
   const auto [train, held_out] = classes.data.to(device).split(0.25, flags.seed);
 

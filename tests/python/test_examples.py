@@ -104,6 +104,46 @@ def test_tabular_names_what_is_wrong_with_a_file(wine, tmp_path, change, cause):
     assert cause in refusal("tabular", "--data", rewritten(wine, tmp_path / "bad.h5", change), "--out", tmp_path)
 
 
+def alternating(path, x_of, **attributes):
+    """200 examples whose labels alternate."""
+    t = np.arange(200) % 2
+    with h5py.File(path, "w") as file:
+        file["x"], file["t"] = x_of(t), t
+        for name, values in attributes.items():
+            file[name].attrs.update(values)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("mark", "dtype", "attributes"),
+    [
+        (-9999, "f8", {"_FillValue": np.array([-9999.0])}),
+        (-9999, "i2", {"_FillValue": np.int16(-9999)}),
+        (1e20, "f4", {"missing_value": 1e20}),
+        (255, "u1", {"valid_max": 100}),
+        (9.969209968386869e36, "f4", {}),
+    ],
+)
+def test_tabular_refuses_cells_that_are_marked_as_missing(tmp_path, mark, dtype, attributes):
+    data = alternating(
+        tmp_path / "x.h5", lambda t: np.where(np.arange(200) % 20 == 3, mark, 10 * t).astype(dtype), x=attributes
+    )
+    assert re.search("a missing value .* in row 3, column 0", refusal("tabular", "--data", data, "--out", tmp_path))
+
+
+def test_tabular_refuses_a_missing_label(tmp_path):
+    data = alternating(tmp_path / "x.h5", lambda t: 10 * t, t={"_FillValue": 1})
+    assert '"t" has a missing value' in refusal("tabular", "--data", data, "--out", tmp_path)
+
+
+@pytest.mark.parametrize(("base", "step"), [(1.7e9, 10), (1_700_000_000, 10), (-1_700 * 10**15, 10), (48.0, 1e-7)])
+def test_tabular_keeps_small_differences_of_large_numbers(tmp_path, base, step):
+    data = alternating(tmp_path / "x.h5", lambda t: base + step * t, x={"_FillValue": -9999})
+    printed = run("tabular", "--device", "cpu", "--data", data, "--epochs", 10, "--out", tmp_path)
+    assert "best model: 1\n" in printed
+    assert float(re.search(r"column 0 less (\S+)", printed)[1]) == pytest.approx(base + step / 2, rel=1e-15)
+
+
 @pytest.mark.cuda
 @pytest.mark.parametrize("example", ["linear_regression", "qp_layer", "tabular", "gan"])
 def test_the_devices_agree(example, wine, tmp_path):

@@ -109,6 +109,9 @@ def test_the_table_keeps_names_as_text_and_repeat_prints_a_time(tmp_path):
     assert timing.startswith("best of 3: ")
     assert len(stats(tmp_path / "x", "--repeat", 2)) == 1
     assert "percentile 101" in refusal("spotter", "stats", tmp_path / "x", "--percentiles", "101")
+    for flag in ["--percentiles", "--threads", "--repeat"]:
+        for blank in ["", " "]:
+            assert flag in refusal("spotter", "stats", tmp_path / "x", flag, blank)
 
 
 def entry(**changes):

@@ -12,11 +12,15 @@ struct Hdf5DataOptions {
   /// The paths of the inputs and of the targets in the file. An empty `t` reads no targets.
   std::string x = "x";
   std::string t = "t";
+  /// For inputs such as timestamps, whose differences float32 would lose: a number for each feature, subtracted before
+  /// the conversion. If the vector is empty, it is filled with the middle of each such feature, and 0 for the others.
+  /// Give the same vector for the test data. Without one, such a feature gets a notice.
+  std::vector<double>* offsets = nullptr;
 };
 
 /// Inputs as float32 and targets as float64, from datasets of any type of number, compressed or not. A list of inputs
 /// is one feature. Throws FileError, naming the cause, for a dataset that is missing, empty or not numbers, for unequal
-/// lengths, and for a value that is not finite.
+/// lengths, and for a value that is not finite or that netCDF's conventions mark as missing.
 SPOTTER_API Dataset read_hdf5(const std::filesystem::path& path, const Hdf5DataOptions& options = {});
 
 struct NumberedClasses {
