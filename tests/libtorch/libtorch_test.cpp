@@ -1,4 +1,4 @@
-// One file, because each that includes LibTorch takes a minute to build and lint.
+// Few files, because each that includes LibTorch takes a minute to build and lint.
 
 #include <ATen/DLConvertor.h>
 #include <torch/cuda.h>

@@ -63,6 +63,8 @@ class GpuBackend : public MemoryBackend {
   virtual void make_current(int index) = 0;
   /// For a thread of our own, whose queries must not invalidate a graph that another thread is capturing.
   virtual void ignore_captures() = 0;
+  /// Throws ArgumentError if the stream is being captured in a graph.
+  virtual void expect_no_capture(const Stream& stream) = 0;
   virtual void release_cache(int index) = 0;
 
   [[nodiscard]] virtual std::shared_ptr<void> create_stream(int index) = 0;

@@ -68,6 +68,7 @@ void read_on(const Stream& stream, const TensorView& source, Work work) {
 std::shared_ptr<void> allocate(std::size_t bytes, const Stream& stream) {
   const auto supplied = stream.device().is_cpu() ? nullptr : Replaceable<DeviceAllocator>::get();
   if (!supplied) return memory_of(stream.device()).allocate(bytes, stream);
+  gpu().expect_no_capture(stream);
   std::shared_ptr<void> memory = (*supplied)(bytes, stream);
   const auto action = [&] { return fmt::format("Allocating {} bytes on {}", bytes, stream.device().name()); };
   if (!memory) throw OutOfMemoryError{action() + ": the allocator given to set_device_allocator() has no room."};

@@ -17,7 +17,10 @@ void Model::set_hyperparameter(std::string_view name, double /*value*/) {
 }
 
 void Model::serialize(const Serializer& fields) {
-  for (const Parameter& parameter : parameters()) fields(parameter.name, parameter.data);
+  for (const Parameter& parameter : parameters()) {
+    fields(parameter.name, parameter.data);
+    if (fields.loading() && parameter.write_back) parameter.write_back();
+  }
 }
 
 }  // namespace spotter

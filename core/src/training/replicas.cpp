@@ -47,6 +47,7 @@ void broadcast_weights(Communicator& ranks, const std::vector<Parameter>& parame
     const TensorView packed = parameter.data.is_contiguous() ? parameter.data : parameter.data.clone();
     ranks.broadcast(packed);
     if (!parameter.data.is_contiguous()) parameter.data.copy_from(packed);
+    if (parameter.write_back) parameter.write_back();
   }
 }
 
@@ -104,6 +105,9 @@ void average_gradients(Communicator& ranks, const std::vector<Parameter>& parame
     }
     average_bucket(ranks, rest.first(count), size, share);
     rest = rest.subspan(count);
+  }
+  for (const Parameter& parameter : parameters) {
+    if (parameter.write_back && parameter.grad && !parameter.sharded) parameter.write_back();
   }
 }
 

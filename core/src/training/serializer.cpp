@@ -23,6 +23,13 @@ Serializer Serializer::child(std::string_view name) const {
   return child;
 }
 
+Serializer Serializer::peek() const {
+  Serializer loader = *this;
+  loader.mode_ = Mode::load;
+  loader.unvisited_ = nullptr;
+  return loader;
+}
+
 bool Serializer::contains(std::string_view name) const {
   const std::string key = prefix_ + std::string{name};
   const std::string group = key + '/';

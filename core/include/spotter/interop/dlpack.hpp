@@ -15,7 +15,7 @@
 #include <utility>
 
 namespace spotter {
-namespace detail {
+namespace detail::interop {
 
 /// DLPack's type codes, as numbers because older headers lack the later names.
 enum DlCode : std::uint8_t { dl_int, dl_uint, dl_float, dl_bfloat = 4, dl_bool = 6, dl_e4m3fn = 10, dl_e5m2 = 12 };
@@ -109,21 +109,21 @@ TensorView adopt(Managed* managed, const std::optional<Stream>& stream) {
   return view_from(managed->dl_tensor, owner->stream, owner);
 }
 
-}  // namespace detail
+}  // namespace detail::interop
 
 /// Borrows a tensor. On a GPU, `stream` is the one that orders its contents; by default the device's default stream.
 inline TensorView from_dlpack(const DLTensor& tensor, const std::optional<Stream>& stream = {}) {
-  return detail::view_from(tensor, detail::stream_from(tensor.device, stream), nullptr);
+  return detail::interop::view_from(tensor, detail::interop::stream_from(tensor.device, stream), nullptr);
 }
 
 /// Takes ownership, even if it throws. The last copy of the view waits for the stream, and then calls the deleter.
 inline TensorView from_dlpack(DLManagedTensor* tensor, const std::optional<Stream>& stream = {}) {
-  return detail::adopt(tensor, stream);
+  return detail::interop::adopt(tensor, stream);
 }
 
 #if DLPACK_MAJOR_VERSION >= 1
 inline TensorView from_dlpack(DLManagedTensorVersioned* tensor, const std::optional<Stream>& stream = {}) {
-  return detail::adopt(tensor, stream);
+  return detail::interop::adopt(tensor, stream);
 }
 #endif
 
@@ -145,7 +145,7 @@ Managed* to_dlpack(const TensorView& view) {
   tensor.data = view.size() > 0 ? view.data() : nullptr;
   tensor.device = view.device().is_cpu() ? DLDevice{kDLCPU, 0} : DLDevice{kDLCUDA, view.device().index()};
   tensor.ndim = static_cast<int>(view.shape().rank());
-  const auto known = std::find_if(detail::dl_codes.begin(), detail::dl_codes.end(),
+  const auto known = std::find_if(detail::interop::dl_codes.begin(), detail::interop::dl_codes.end(),
                                   [&](const auto& entry) { return entry.first == view.dtype(); });
   tensor.dtype = {known->second, static_cast<std::uint8_t>(8 * size_of(view.dtype())), 1};
   tensor.shape = const_cast<std::int64_t*>(exported->view.shape().begin());

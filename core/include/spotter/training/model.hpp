@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <spotter/runtime/tensor.hpp>
@@ -23,6 +24,8 @@ struct Parameter {
   bool trained = true;
   /// In a job of several ranks: each has its own piece. It is then not broadcast, and its gradient not averaged.
   bool sharded = false;
+  /// For a `data` or `grad` that is only a copy, as of a sparse tensor: called after Spotter has written to either.
+  std::function<void()> write_back{};
 };
 
 /// By name, such as "lr". Those of an optimizer other than "main" start with its name: "generator/lr".

@@ -33,6 +33,10 @@ class SPOTTER_API Serializer {
   /// The serializer for the fields under `name/`.
   [[nodiscard]] Serializer child(std::string_view name) const;
 
+  /// A serializer that loads the same fields even during the check, so that saved values can be checked too. Give it
+  /// only temporaries. A field that only it has seen counts as left over.
+  [[nodiscard]] Serializer peek() const;
+
   /// Whether the state has a field of this name, or fields under it.
   [[nodiscard]] bool contains(std::string_view name) const;
 

@@ -61,6 +61,11 @@ class CudaRuntime final : public GpuBackend {
     if (!is_forked_child() && cudaThreadExchangeStreamCaptureMode(&mode) != cudaSuccess) cudaGetLastError();
   }
 
+  void expect_no_capture(const Stream& stream) override {
+    const DeviceScope scope{stream};
+    expect_not_capturing(native(stream));
+  }
+
   void release_cache(int index) override { release_device_memory(index); }
 
   std::shared_ptr<void> create_stream(int index) override {

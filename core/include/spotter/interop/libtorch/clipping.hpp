@@ -5,6 +5,7 @@
 
 #include <spotter/interop/libtorch/tensors.hpp>
 #include <spotter/training/extension.hpp>
+#include <unordered_set>
 
 namespace spotter::libtorch {
 
@@ -21,15 +22,17 @@ class GradientClipping final : public Extension {
 
   [[nodiscard]] ExtensionOptions defaults() const override { return {.name = "clipping", .priority = 0}; }
 
-  void before_update(Context& context) override {
+  void before_update(Context& context) override try {
     ever_marked_ = true;
     if (!context.due()) return;
     const at::NoGradGuard no_gradients;
     std::vector<at::Tensor> gradients;
     std::vector<at::Tensor> norms;
+    // A module lists a tied weight once for each of its names.
+    std::unordered_set<const void*> seen;
     for (const auto& group : optimizer_->param_groups()) {
       for (const at::Tensor& parameter : group.params()) {
-        if (!parameter.grad().defined()) continue;
+        if (!parameter.grad().defined() || !seen.insert(parameter.grad().unsafeGetTensorImpl()).second) continue;
         const at::Tensor& gradient = gradients.emplace_back(parameter.grad());
         const at::Tensor values = gradient.is_sparse() ? gradient.coalesce().values() : gradient;
         const at::ScalarType wide = at::promote_types(values.scalar_type(), at::kFloat);
@@ -41,6 +44,8 @@ class GradientClipping final : public Extension {
     const at::Tensor factor = at::where(norm.isfinite(), (threshold_ / norm).clamp_max(1), 1);
     for (const at::Tensor& gradient : gradients) gradient.mul_(factor.to(gradient.device()));
     context.report("norm", view(norm));
+  } catch (const c10::Error& error) {
+    detail::interop::rethrow_as_own("GradientClipping", error);
   }
 
   void run(Context& /*context*/) override {

@@ -10,11 +10,22 @@
 #include <variant>
 #include <vector>
 
-namespace spotter::libtorch {
+namespace spotter::detail::interop {
 
-namespace detail {
 struct NetworkAccess;
-}
+
+struct NamedTensor {
+  enum class Kind : std::uint8_t { parameter, buffer, outside_module };
+
+  std::string name;
+  at::Tensor tensor;
+  Kind kind;
+  bool in_optimizer = false;
+};
+
+}  // namespace spotter::detail::interop
+
+namespace spotter::libtorch {
 
 /// A `torch::nn` module or a TorchScript one. It shares a holder, a `shared_ptr` or a TorchScript module, and borrows a
 /// plain object, which must then outlive it.
@@ -28,14 +39,9 @@ class Network {
   Network(const torch::jit::Module& module) : module_{module} {}
 
  private:
-  friend struct detail::NetworkAccess;
+  friend struct detail::interop::NetworkAccess;
+  using NamedTensor = detail::interop::NamedTensor;
   using Eager = std::shared_ptr<torch::nn::Module>;
-
-  struct NamedTensor {
-    std::string name;
-    at::Tensor tensor;
-    bool is_buffer;
-  };
 
   /// Parameters and then buffers, by LibTorch's names. A tensor that modules share comes once, under its first name.
   [[nodiscard]] std::vector<NamedTensor> tensors() const {
@@ -43,7 +49,7 @@ class Network {
     std::unordered_set<const void*> seen;
     const auto add = [&](const std::string& name, const at::Tensor& tensor, bool is_buffer) {
       if (tensor.defined() && seen.insert(tensor.unsafeGetTensorImpl()).second)
-        all.push_back({name, tensor, is_buffer});
+        all.push_back({name, tensor, is_buffer ? NamedTensor::Kind::buffer : NamedTensor::Kind::parameter});
     };
     if (const auto* const eager = std::get_if<Eager>(&module_)) {
       for (const auto& item : (*eager)->named_parameters()) add(item.key(), item.value(), false);
@@ -83,9 +89,9 @@ class Network {
   std::variant<Eager, torch::jit::Module> module_;
 };
 
-struct detail::NetworkAccess {
-  static auto tensors(const Network& network) { return network.tensors(); }
-  static auto evaluating(const Network& network) { return network.evaluating(); }
-};
-
 }  // namespace spotter::libtorch
+
+struct spotter::detail::interop::NetworkAccess {
+  static auto tensors(const libtorch::Network& network) { return network.tensors(); }
+  static auto evaluating(const libtorch::Network& network) { return network.evaluating(); }
+};

@@ -1,107 +1,149 @@
 #pragma once
 
 #include <torch/optim.h>
-#include <torch/serialize/archive.h>
 
-#include <optional>
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <limits>
 #include <spotter/runtime/error.hpp>
 #include <spotter/training/model.hpp>
 #include <vector>
 
-namespace spotter::libtorch::detail {
+namespace spotter::detail::interop {
 
-/// The hyperparameters and the state of a `torch::optim` optimizer.
-class OptimizerAccess {
+/// Calls `function` with the options as their own type, and returns true, if they are one of LibTorch's.
+template <class Function>
+bool visit_options(torch::optim::OptimizerOptions& options, Function function) {
+  using namespace torch::optim;
+  const auto as = [&]<class Options>(Options* typed) { return typed != nullptr && (function(*typed), true); };
+  return as(dynamic_cast<SGDOptions*>(&options)) || as(dynamic_cast<AdamOptions*>(&options)) ||
+         as(dynamic_cast<AdamWOptions*>(&options)) || as(dynamic_cast<AdagradOptions*>(&options)) ||
+         as(dynamic_cast<RMSpropOptions*>(&options)) || as(dynamic_cast<LBFGSOptions*>(&options));
+}
+
+struct GroupOption {
+  double value;
+  std::function<void(double)> set;
+};
+using GroupOptions = std::map<std::string, GroupOption, std::less<>>;
+
+/// Those of "lr", "weight_decay" and "momentum" that the group has.
+inline GroupOptions options_of(torch::optim::OptimizerParamGroup& group) {
+  GroupOptions all;
+  if (!group.has_options()) return all;
+  torch::optim::OptimizerOptions& options = group.options();
+  try {
+    all["lr"] = {options.get_lr(), [&options](double value) { options.set_lr(value); }};
+  } catch (const c10::Error&) {
+    all.clear();  // The user's own options need not override get_lr().
+  }
+  visit_options(options, [&](auto& typed) {
+    if constexpr (requires { typed.weight_decay(); })
+      all["weight_decay"] = {typed.weight_decay(), [&typed](double value) { typed.weight_decay(value); }};
+    if constexpr (requires { typed.momentum(); })
+      all["momentum"] = {typed.momentum(), [&typed](double value) { typed.momentum(value); }};
+  });
+  return all;
+}
+
+/// One value for each hyperparameter of an optimizer with several groups. It is that of the leading group, the first
+/// in which it is not 0. Every group keeps the ratio to it that it had when the value was first set.
+class GroupHyperparameters {
  public:
-  explicit OptimizerAccess(torch::optim::Optimizer& optimizer) : optimizer_{&optimizer} {}
+  /// The ratio of a group that has not been set yet.
+  static constexpr double unknown = std::numeric_limits<double>::quiet_NaN();
 
-  [[nodiscard]] torch::optim::Optimizer& get() const { return *optimizer_; }
+  explicit GroupHyperparameters(torch::optim::Optimizer& optimizer) : optimizer_{&optimizer} {}
 
-  /// Those of the first parameter group.
-  [[nodiscard]] Hyperparameters hyperparameters() const {
+  [[nodiscard]] Hyperparameters get() const {
     Hyperparameters all;
-    if (optimizer_->param_groups().empty()) return all;
-    for (const auto& [name, number] : numbers_of(optimizer_->param_groups().front())) all.emplace(name, number.value);
+    const std::vector<GroupOptions> options = all_options();
+    for (const GroupOptions& group : options) {
+      for (const auto& [name, option] : group) {
+        if (!all.contains(name)) all[name] = leading_value(name, options);
+      }
+    }
     return all;
   }
 
-  /// The other groups keep the ratio to the first that they had when they were first seen.
-  void set_hyperparameter(std::string_view name, double value) {
-    if (!hyperparameters().contains(name)) {
-      throw ArgumentError{"The LibTorch optimizer has no hyperparameter \"" + std::string{name} + "\"."};
+  void set(const std::string& name, double value) {
+    const std::vector<GroupOptions> options = all_options();
+    if (std::none_of(options.begin(), options.end(), [&](const GroupOptions& group) { return group.contains(name); }))
+      throw ArgumentError{"The LibTorch optimizer has no hyperparameter \"" + name + "\"."};
+    const double leading = leading_value(name, options);
+    std::vector<double> ratios = known_ratios(name);
+    for (std::size_t group = 0; group < options.size(); ++group) {
+      const auto option = options[group].find(name);
+      if (option == options[group].end()) continue;
+      if (std::isnan(ratios[group])) ratios[group] = leading != 0 ? option->second.value / leading : 1;
+      option->second.set(value * ratios[group]);
     }
-    auto& groups = optimizer_->param_groups();
-    std::vector<double>& ratios = ratios_[std::string{name}];
-    const double first = numbers_of(groups.front()).find(name)->second.value;
-    for (std::size_t index = 0; index < groups.size(); ++index) {
-      const Number number = numbers_of(groups[index]).find(name)->second;
-      if (index == ratios.size()) ratios.push_back(first != 0 ? number.value / first : 1);
-      number.set(value * ratios[index]);
-    }
+    set_ratios(name, ratios);
   }
 
-  /// The state is LibTorch's own archive, under the optimizer's type, so that another type finds it missing.
-  /// It is loaded onto `device`, or without one, where it was saved.
-  void serialize(const Serializer& all, std::optional<at::Device> device) {
-    const Serializer fields = all.child(c10::demangle(typeid(*optimizer_).name()));
-    std::vector<std::uint8_t> bytes;
-    if (fields.saving()) {
-      torch::serialize::OutputArchive archive;
-      optimizer_->save(archive);
-      archive.save_to([&](const void* data, std::size_t size) {
-        bytes.insert(bytes.end(), static_cast<const std::uint8_t*>(data),
-                     static_cast<const std::uint8_t*>(data) + size);
-        return size;
-      });
-    }
-    fields("archive", bytes);
-    if (fields.loading()) {
-      torch::serialize::InputArchive archive;
-      archive.load_from(reinterpret_cast<const char*>(bytes.data()), bytes.size(), device);
-      optimizer_->state().clear();
-      optimizer_->load(archive);
-    }
+  /// One for each group. Even before the value is first set, a 1 marks the leading group.
+  [[nodiscard]] std::vector<double> ratios(const std::string& name) const {
+    std::vector<double> all = known_ratios(name);
+    double& of_leader = all[leader(name, all_options(), all)];
+    if (!(std::abs(of_leader) > 0)) of_leader = 1;
+    return all;
+  }
 
-    // The archive does not bring back the groups' options in every version of LibTorch.
-    for (std::size_t index = 0; index < optimizer_->param_groups().size(); ++index) {
-      for (auto& [name, number] : numbers_of(optimizer_->param_groups()[index])) {
-        fields.child("groups").child(std::to_string(index))(name, number.value);
-        if (fields.loading()) number.set(number.value);
-      }
+  void set_ratios(const std::string& name, const std::vector<double>& ratios) {
+    auto& by_member = ratios_[name];
+    by_member.clear();
+    for (std::size_t group = 0; group < ratios.size(); ++group) {
+      const std::vector<at::Tensor>& members = optimizer_->param_groups()[group].params();
+      const at::Tensor first = members.empty() ? at::Tensor{} : members.front();
+      by_member[first.unsafeGetTensorImpl()] = {first, ratios[group]};
     }
-    for (const auto& entry : hyperparameters()) fields.child("ratios")(entry.first, ratios_[entry.first]);
   }
 
  private:
-  struct Number {
-    double value;
-    std::function<void(double)> set;
-  };
-  using Numbers = std::map<std::string, Number, std::less<>>;
-
-  template <class Options>
-  static void add_numbers(torch::optim::OptimizerOptions& base, Numbers& numbers) {
-    auto* const options = dynamic_cast<Options*>(&base);
-    if (options == nullptr) return;
-    numbers["weight_decay"] = {options->weight_decay(), [options](double value) { options->weight_decay(value); }};
-    if constexpr (requires { options->momentum(); }) {
-      numbers["momentum"] = {options->momentum(), [options](double value) { options->momentum(value); }};
-    }
+  [[nodiscard]] std::vector<GroupOptions> all_options() const {
+    std::vector<GroupOptions> all;
+    for (auto& group : optimizer_->param_groups()) all.push_back(options_of(group));
+    return all;
   }
 
-  static Numbers numbers_of(torch::optim::OptimizerParamGroup& group) {
-    torch::optim::OptimizerOptions& options = group.options();
-    Numbers numbers{{"lr", {options.get_lr(), [&options](double value) { options.set_lr(value); }}}};
-    add_numbers<torch::optim::SGDOptions>(options, numbers);
-    add_numbers<torch::optim::AdamOptions>(options, numbers);
-    add_numbers<torch::optim::AdamWOptions>(options, numbers);
-    add_numbers<torch::optim::AdagradOptions>(options, numbers);
-    add_numbers<torch::optim::RMSpropOptions>(options, numbers);
-    return numbers;
+  [[nodiscard]] std::vector<double> known_ratios(const std::string& name) const {
+    const auto& groups = optimizer_->param_groups();
+    std::vector<double> all(groups.size(), unknown);
+    const auto by_member = ratios_.find(name);
+    for (std::size_t group = 0; by_member != ratios_.end() && group < groups.size(); ++group) {
+      const auto is_known = [&](const at::Tensor& member) {
+        const auto found = by_member->second.find(member.unsafeGetTensorImpl());
+        if (found != by_member->second.end()) all[group] = found->second.second;
+        return !std::isnan(all[group]);
+      };
+      const std::vector<at::Tensor>& members = groups[group].params();
+      static_cast<void>(members.empty() ? is_known({}) : std::any_of(members.begin(), members.end(), is_known));
+    }
+    return all;
+  }
+
+  /// Some group has the hyperparameter. If the one that led has gone, any other with a known ratio stands in.
+  static std::size_t leader(const std::string& name, const std::vector<GroupOptions>& options,
+                            const std::vector<double>& ratios) {
+    const auto claim = [&](std::size_t group) {
+      if (!options[group].contains(name)) return 0;
+      return ratios[group] == 1 ? 4 : std::abs(ratios[group]) > 0 ? 3 : options[group].at(name).value != 0 ? 2 : 1;
+    };
+    std::size_t best = 0;
+    for (std::size_t group = 1; group < options.size(); ++group) best = claim(group) > claim(best) ? group : best;
+    return best;
+  }
+
+  [[nodiscard]] double leading_value(const std::string& name, const std::vector<GroupOptions>& options) const {
+    const std::vector<double> ratios = known_ratios(name);
+    const std::size_t group = leader(name, options, ratios);
+    return options[group].at(name).value / (std::abs(ratios[group]) > 0 ? ratios[group] : 1);
   }
 
   torch::optim::Optimizer* optimizer_;
-  std::map<std::string, std::vector<double>> ratios_;
+  /// Groups may move, so each is known by its first tensor, which is held so that no other can take its address.
+  std::map<std::string, std::map<const void*, std::pair<at::Tensor, double>>> ratios_;
 };
 
-}  // namespace spotter::libtorch::detail
+}  // namespace spotter::detail::interop
