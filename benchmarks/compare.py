@@ -3,11 +3,12 @@
 import argparse
 import csv
 import json
+import os
 import shutil
 import statistics
 import subprocess
+import sys
 import tempfile
-import time
 from pathlib import Path
 from typing import Any
 
@@ -73,12 +74,38 @@ def ranks() -> None:
     print(f"A step of `fashion_mnist --batch-size 1024` takes {one:.2f} ms on one rank and {two:.2f} ms on two.\n")
 
 
+H5PY_READS_ALL = """
+import sys, time, h5py
+start = time.process_time()
+with h5py.File(sys.argv[1]) as report:
+    [dataset[...] for dataset in report["main"].values()]
+print(time.process_time() - start)
+"""
+
+
+def cost(*command: object) -> tuple[float, float]:
+    """The CPU seconds of a command, and its peak memory in MB."""
+    child = subprocess.Popen([str(part) for part in command], stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(child.pid, 0)
+    child.returncode = os.waitstatus_to_exitcode(status)
+    if child.returncode not in (0, 1):
+        raise subprocess.CalledProcessError(child.returncode, child.args)
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6
+
+
 def run() -> None:
     with tempfile.TemporaryDirectory() as folder:
         print(output(BIN / "bench_run", folder), end="")
-        start = time.perf_counter()
-        output(BIN / "spotter", "html", f"{folder}/wide.h5", "-o", f"{folder}/page.html")
-        seconds, megabytes = time.perf_counter() - start, Path(folder, "page.html").stat().st_size / 1e6
+        for keys in (300, 3000, 10000):
+            report = f"{folder}/keys{keys}/report.h5"
+            ours = float(output(BIN / "bench_run", report))
+            theirs = float(output(sys.executable, "-c", H5PY_READS_ALL, report))
+            print(f"| Opening and reading a report of {keys:,} keys | {ours:.2f} s ({ours / theirs:.1f} × h5py's) |")
+        for tensors, steps in ((300, 1000), (3000, 256), (30000, 32)):
+            seconds, peak = cost(BIN / "spotter", "check", f"{folder}/check{tensors}.h5")
+            print(f"| `spotter check`, {steps:,} steps of {tensors:,} tensors | {peak:.0f} MB, in {seconds:.1f} s |")
+        seconds, _ = cost(BIN / "spotter", "html", f"{folder}/wide.h5", "-o", f"{folder}/page.html")
+        megabytes = Path(folder, "page.html").stat().st_size / 1e6
     print(f"| The page of 300 tensors, sampled every 10 of 100,000 steps | {megabytes:.1f} MB, in {seconds:.0f} s |\n")
 
 

@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <bit>
+#include <set>
 #include <spotter/extensions/diagnosis.hpp>
 #include <spotter/reporters/report_reader.hpp>
 
@@ -15,7 +17,8 @@ namespace {
 /// Walks down one column, a block of rows at a time.
 class Cursor {
  public:
-  Cursor(const ReportReader& report, const ReportColumn& column) : report_{&report}, column_{&column} {}
+  Cursor(const ReportReader& report, const ReportColumn& column, std::size_t block_rows)
+      : report_{&report}, column_{&column}, block_rows_{block_rows} {}
 
   static constexpr std::int64_t no_more_rows = INT64_MAX;
 
@@ -25,11 +28,10 @@ class Cursor {
 
   /// Adds the row to `values`, unless nothing was reported in it, and moves on.
   void take(std::vector<Observation::Entry>& values) {
-    constexpr std::size_t block_rows = 1024;
-    if (row_ % block_rows == 0)
-      block_ = report_->read(column_->key, row_, std::min(row_ + block_rows, column_->iterations.size()));
+    if (row_ % block_rows_ == 0)
+      block_ = report_->read(column_->key, row_, std::min(row_ + block_rows_, column_->iterations.size()));
     const auto width = static_cast<std::size_t>(column_->shape.elements());
-    const auto cells = std::span{block_}.subspan(row_++ % block_rows * width, width);
+    const auto cells = std::span{block_}.subspan(row_++ % block_rows_ * width, width);
     if (std::ranges::all_of(cells, ReportReader::absent)) return;
     const Value value = column_->axes.empty()
                             ? Value{cells[0]}
@@ -40,19 +42,41 @@ class Cursor {
  private:
   const ReportReader* report_;
   const ReportColumn* column_;
+  std::size_t block_rows_;
   std::size_t row_ = 0;
   std::vector<double> block_;
 };
+
+/// A cursor for each column that the rules read. Together their blocks take about 16 MB, or one row if that is more.
+std::vector<Cursor> open_cursors(const ReportReader& report) {
+  constexpr std::size_t max_cells = std::size_t{1} << 21;
+  std::vector<const ReportColumn*> columns;
+  std::size_t width = 1;
+  for (const ReportColumn& column : report.columns()) {
+    if (column.constant || !Diagnosis::reads(column.key, column.shape, column.axes)) continue;
+    columns.push_back(&column);
+    width += column.shape.elements();
+  }
+  // A power of two, so that blocks end where the file's chunks do.
+  const std::size_t block_rows = std::bit_floor(std::clamp<std::size_t>(max_cells / width, 1, 1024));
+  std::vector<Cursor> cursors;
+  cursors.reserve(columns.size());
+  for (const ReportColumn* column : columns) cursors.emplace_back(report, *column, block_rows);
+  return cursors;
+}
+
+/// Equal for two findings that say the same. A run has only one "non-finite", whichever tensor it names.
+std::pair<std::string, std::string> identity(const Finding& finding) {
+  return {finding.rule, finding.rule == "non-finite" ? "" : finding.tensor};
+}
 
 /// The run's own findings, which may rest on steps or rules that the report lacks, and those that the rules add.
 std::vector<Finding> diagnose(const ReportReader& report, Diagnosis diagnosis) {
   std::vector<Finding> all = report.findings();
   std::erase_if(all, [&](const Finding& finding) { return diagnosis.ignores(finding); });
-  std::vector<Cursor> cursors;
-  for (const ReportColumn& column : report.columns()) {
-    if (!column.constant && Diagnosis::reads(column.key, column.shape, column.axes))
-      cursors.emplace_back(report, column);
-  }
+  std::set<std::pair<std::string, std::string>> known;
+  for (const Finding& finding : all) known.insert(identity(finding));
+  std::vector<Cursor> cursors = open_cursors(report);
   while (!cursors.empty()) {
     const std::int64_t iteration = std::ranges::min_element(cursors, {}, &Cursor::iteration)->iteration();
     if (iteration == Cursor::no_more_rows) break;
@@ -62,10 +86,7 @@ std::vector<Finding> diagnose(const ReportReader& report, Diagnosis diagnosis) {
     }
     if (iteration == 0) continue;
     for (Finding& finding : diagnosis.examine(iteration, values)) {
-      const auto is_duplicate = [&](const Finding& known) {
-        return known.rule == finding.rule && (known.tensor == finding.tensor || known.rule == "non-finite");
-      };
-      if (std::ranges::none_of(all, is_duplicate)) all.push_back(std::move(finding));
+      if (known.insert(identity(finding)).second) all.push_back(std::move(finding));
     }
   }
   std::ranges::stable_sort(all, {}, &Finding::found_at);

@@ -71,6 +71,8 @@ DumpGraph::DumpGraph(std::filesystem::path path) : path_{std::move(path)} {}
 
 ExtensionOptions DumpGraph::defaults() const { return {.trigger = once()}; }
 
+void DumpGraph::initialize(Context& /*context*/) { path_ = resolve_path(path_); }
+
 void DumpGraph::run(Context& context) {
   const std::vector<Parameter> parameters = context.parameters();
   const std::vector<LayerOutline> outline = context.outline();

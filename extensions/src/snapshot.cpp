@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 #include <algorithm>
 #include <charconv>
+#include <deque>
 #include <future>
 #include <spotter/extensions/snapshot.hpp>
 #include <spotter/runtime/files.hpp>
@@ -25,17 +26,16 @@ struct SnapshotFile {
 };
 
 /// The files called PREFIX_iter_N and one of the endings, newest first.
-std::vector<SnapshotFile> list(const fs::path& folder, std::string_view prefix,
-                               std::initializer_list<std::string_view> endings) {
+std::deque<SnapshotFile> list(const fs::path& folder, std::string_view prefix,
+                              std::initializer_list<std::string_view> endings) {
   const std::string start = fmt::format("{}_iter_", prefix);
-  std::vector<SnapshotFile> found;
-  std::error_code no_folder;
-  for (const fs::directory_entry& entry : fs::directory_iterator{folder, no_folder}) {
-    const std::string name = entry.path().filename();
+  std::deque<SnapshotFile> found;
+  for (const fs::path& path : list_folder(folder)) {
+    const std::string name = path.filename();
     if (!name.starts_with(start)) continue;
     std::int64_t iteration = -1;
     const char* const rest = std::from_chars(name.data() + start.size(), name.data() + name.size(), iteration).ptr;
-    if (iteration >= 0 && std::ranges::count(endings, rest) > 0) found.push_back({iteration, rest, entry.path()});
+    if (iteration >= 0 && std::ranges::count(endings, rest) > 0) found.push_back({iteration, rest, path});
   }
   std::ranges::sort(found, std::greater{}, [](const SnapshotFile& file) {
     return std::pair{file.iteration, file.ending};
@@ -43,7 +43,7 @@ std::vector<SnapshotFile> list(const fs::path& folder, std::string_view prefix,
   return found;
 }
 
-std::optional<fs::path> first_of(const std::vector<SnapshotFile>& files) {
+std::optional<fs::path> first_of(const std::deque<SnapshotFile>& files) {
   return files.empty() ? std::nullopt : std::optional{files.front().path};
 }
 
@@ -78,7 +78,7 @@ struct Snapshot::Impl {
   void resume_from_newest(Context& context) const {
     // A run that is still ending may yet add a newer file.
     const WriterLock no_other_writer{folder / options.prefix};
-    const std::vector<SnapshotFile> files = list(folder, options.prefix, {regular, stopped});
+    const std::deque<SnapshotFile> files = list(folder, options.prefix, {regular, stopped});
     if (files.empty()) return options.load.empty() ? context.resume({}) : resume_from(options.load, context);
     for (const SnapshotFile& file : files) {
       try {
@@ -106,7 +106,7 @@ struct Snapshot::Impl {
     if (options.autoload || options.load.empty()) return false;
     const auto is_here = [this](const fs::path& file) { return is_same_file(file.parent_path(), folder); };
     std::error_code missing;
-    return !is_here(fs::absolute(options.load)) && !is_here(fs::canonical(options.load, missing));
+    return !is_here(options.load) && !is_here(fs::canonical(options.load, missing));
   }
 
   void clear_other_run() const {
@@ -120,14 +120,23 @@ struct Snapshot::Impl {
     }
   }
 
-  void remove_outdated(std::int64_t iteration) const {
+  /// Applies `keep` after a file was written. Only the first call lists the folder, which may hold thousands of files.
+  void tidy_up(const SnapshotFile& written) {
+    if (saved.empty()) {
+      set_aside_later(written.iteration);
+      for (const SnapshotFile& file : list(folder, options.prefix, {".h5.tmp", "_stop.h5.tmp"})) remove_file(file.path);
+      saved = list(folder, options.prefix, {regular, stopped});
+    } else if (options.keep > 0) {
+      std::error_code unknown;
+      std::erase_if(saved,
+                    [&](const auto& file) { return file.path == written.path || !fs::exists(file.path, unknown); });
+      saved.push_front(written);
+    }
+    if (options.keep == 0) return;
     std::int64_t kept = 0;
-    for (const SnapshotFile& file : list(folder, options.prefix, {regular, stopped, ".h5.tmp", "_stop.h5.tmp"})) {
-      if (file.iteration > iteration) continue;
-      const bool unfinished = file.ending.ends_with(".tmp");
-      const bool displaced = file.ending == regular ? ++kept > options.keep : file.iteration < iteration;
-      if (unfinished || (displaced && options.keep > 0 && !is_same_file(file.path, options.load)))
-        remove_file(file.path);
+    for (const SnapshotFile& file : saved) {
+      const bool displaced = file.ending == regular ? ++kept > options.keep : file.iteration < written.iteration;
+      if (displaced && !is_same_file(file.path, options.load)) remove_file(file.path);
     }
   }
 
@@ -142,11 +151,9 @@ struct Snapshot::Impl {
     const std::int64_t iteration = saved_at = context.progress().iteration;
     const auto write = [this, iteration, ending](SavedState state) {
       writing = std::async(std::launch::async, [this, iteration, ending, state = std::move(state)]() mutable {
-        write_snapshot(folder / fmt::format("{}_iter_{}{}", options.prefix, iteration, ending),
-                       std::exchange(state, {}));
-        if (ending == failed) return;
-        set_aside_later(iteration);
-        remove_outdated(iteration);
+        const fs::path path = folder / fmt::format("{}_iter_{}{}", options.prefix, iteration, ending);
+        write_snapshot(path, std::exchange(state, {}));
+        if (ending != failed) tidy_up({iteration, std::string{ending}, path});
       });
     };
     context.save_state(write, object ? object->function() : nullptr);
@@ -156,6 +163,8 @@ struct Snapshot::Impl {
   std::optional<Saveable> object;
   SnapshotOptions options;
   std::int64_t saved_at = 0;
+  /// The files that `keep` counts, newest first. Only the write in the background uses it.
+  std::deque<SnapshotFile> saved{};
   std::unique_ptr<WriterLock> lock{};
   /// Last, so that it is waited for before what it uses is destroyed.
   std::future<void> writing{};
@@ -186,6 +195,9 @@ ExtensionOptions Snapshot::defaults() const {
 }
 
 void Snapshot::prepare(Context& context) {
+  impl_->folder = resolve_path(impl_->folder);
+  // If the file is itself a link, that stays: starts_elsewhere() asks about both of its ends.
+  if (fs::path& load = impl_->options.load; !load.empty()) load = resolve_path(load.parent_path()) / load.filename();
   if (impl_->options.autoload) {
     impl_->resume_from_newest(context);
   } else if (!impl_->options.load.empty()) {

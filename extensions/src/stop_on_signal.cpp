@@ -1,3 +1,6 @@
+#include <pthread.h>
+#include <unistd.h>
+
 #include <array>
 #include <atomic>
 #include <chrono>
@@ -18,7 +21,35 @@ int runs = 0;
 std::array<struct sigaction, signals.size()> programs_own;
 struct sigaction programs_own_for_pipes;
 
+/// The process whose runs installed the handlers.
+std::atomic<pid_t> owner = 0;
+
+void note_signal(int signal);
+
+/// Gives a forked child the program's own handlers back, unless the program has since installed others.
+void restore_in_child() {
+  for (std::size_t index = 0; index < signals.size(); ++index) {
+    struct sigaction current {};
+    sigaction(signals[index], nullptr, &current);
+    if (current.sa_handler == note_signal) sigaction(signals[index], &programs_own[index], nullptr);
+  }
+  if (arrived.exchange(0) != 0 && runs > 0) sigaction(SIGPIPE, &programs_own_for_pipes, nullptr);
+  runs = 0;
+}
+
+[[maybe_unused]] const int fork_handlers = pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); },
+                                                          [] {
+                                                            restore_in_child();
+                                                            mutex.unlock();
+                                                          });
+
 void note_signal(int signal) {
+  // A signal can reach a child before its fork handler has run.
+  if (getpid() != owner) {
+    restore_in_child();
+    std::raise(signal);
+    return;
+  }
   // Ctrl-C also ends the rest of a pipeline, and the last lines of output must not kill the run while it saves.
   std::signal(SIGPIPE, SIG_IGN);
   const auto now = std::chrono::steady_clock::now();
@@ -39,6 +70,7 @@ void StopOnSignal::initialize(Context& /*context*/) {
   const std::lock_guard lock{mutex};
   if (runs++ > 0) return;
   arrived = 0;
+  owner = getpid();
   sigaction(SIGPIPE, nullptr, &programs_own_for_pipes);
   struct sigaction action {};
   action.sa_handler = note_signal;

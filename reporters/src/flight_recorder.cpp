@@ -2,6 +2,7 @@
 
 #include <spotter/reporters/flight_recorder.hpp>
 #include <spotter/reporters/hdf5_reporter.hpp>
+#include <spotter/runtime/files.hpp>
 #include <utility>
 
 namespace spotter {
@@ -14,6 +15,8 @@ FlightRecorder::FlightRecorder(std::filesystem::path folder, FlightRecorderOptio
 
 // After whoever reports values or findings.
 ExtensionOptions FlightRecorder::defaults() const { return {.priority = -50, .first_rank_only = true}; }
+
+void FlightRecorder::initialize(Context& /*context*/) { folder_ = resolve_path(folder_); }
 
 void FlightRecorder::keep(const Context& context) {
   if (context.observation().empty()) return;
@@ -43,7 +46,8 @@ void FlightRecorder::on_error(Context& context, std::exception_ptr /*error*/) {
 void FlightRecorder::write(const Context& context) {
   ++files_;
   Hdf5Reporter file{folder_ / fmt::format("flight_iter_{}.h5", context.progress().iteration), {.overwrite = true}};
-  file.open({.device = context.stream().device(), .hyperparameters = context.hyperparameters()});
+  file.open(
+      {.device = context.stream().device(), .hyperparameters = context.hyperparameters(), .id = context.run_id()});
   for (const Finding& finding : std::exchange(findings_, {})) file.on_finding(finding);
   // Reading a value throws if the device has failed, and the earlier steps are then all the more wanted.
   std::exception_ptr failure;

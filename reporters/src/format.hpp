@@ -12,10 +12,16 @@ namespace spotter::detail::reporters::report_format {
 
 inline constexpr std::int64_t version = 1;
 inline constexpr const char* version_attribute = "spotter_format";
+inline constexpr const char* iteration_attribute = "spotter_iteration";
 
 inline constexpr std::string_view row_axis = "iteration";
 inline constexpr std::string_view arrays = "arrays/";
 inline constexpr std::string_view array_leaf = "/value";
+
+/// The most that a report takes, far above real use.
+inline constexpr std::size_t max_keys = 100'000;
+inline constexpr std::size_t max_labels = 1'000'000;
+inline constexpr std::int64_t max_row_elements = std::int64_t{1} << 28;
 
 /// The group that holds a column's scales: "parameters", or "arrays/main/samples", since each array has its own.
 inline std::string table_path(std::string_view key, const ColumnInfo& column) {

@@ -25,10 +25,26 @@ bool holds_earlier_output(const fs::path& file, const RunDescription& run, bool 
                   in_quotes(file.string()))};
 }
 
-void check_writable(const fs::path& file, const RunDescription& run, bool overwrite) {
-  const fs::path target = follow_links(file);
+bool continues_output(const fs::path& file, const std::string& found, const RunDescription& run, bool overwrite) {
+  if (!run.resuming || run.start.iteration == 0) return false;
+  if (found.empty() || found == run.id) return true;
+  if (overwrite) return false;
+  throw FileError{fmt::format(
+      "{} is from another run ({}) than the one that resumes at iteration {} ({}). Move it away, choose another place, "
+      "or ask to overwrite it.",
+      in_quotes(file.string()), printable(found), run.start.iteration, run.id.empty() ? "no id" : printable(run.id))};
+}
+
+void notice_if_missing(const fs::path& path, bool exists, const RunDescription& run) {
+  if (exists || run.start.iteration == 0) return;
+  notice(fmt::format("The run resumes after iteration {}, but {} has none of its output, and starts from there.",
+                     run.start.iteration, in_quotes(path.string())));
+}
+
+bool check_writable(const fs::path& file, const RunDescription& run, bool overwrite) {
+  const fs::path target = resolve_path(file);
   const WriterLock lock{target};
-  holds_earlier_output(target, run, overwrite);
+  return holds_earlier_output(target, run, overwrite);
 }
 
 void keep_previous(const fs::path& file) {
@@ -37,9 +53,10 @@ void keep_previous(const fs::path& file) {
   };
   const fs::path previous = marked(".previous");
   // Each resume of a growing run outdates the copy before it. A larger one has rows that are nowhere else.
-  if (fs::is_regular_file(previous) && fs::file_size(previous) > fs::file_size(file)) {
+  std::error_code unusable;
+  if (fs::is_regular_file(previous, unusable) && fs::file_size(previous, unusable) > fs::file_size(file, unusable)) {
     int number = 2;
-    while (fs::exists(marked(fmt::format(".previous-{}", number)))) ++number;
+    while (fs::exists(marked(fmt::format(".previous-{}", number)), unusable)) ++number;
     if (std::rename(previous.c_str(), marked(fmt::format(".previous-{}", number)).c_str()) != 0)
       fail_on_file("rename", previous);
   }

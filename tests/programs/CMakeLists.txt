@@ -1,5 +1,5 @@
 # What the Python tests and ThreadSanitizer run.
-foreach(name engine_threads every_reporter short_run)
+foreach(name engine_threads every_reporter forking_run short_run)
   add_executable(${name} ${name}.cpp)
   target_link_libraries(${name} PRIVATE spotter)
 endforeach()

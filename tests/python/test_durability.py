@@ -18,13 +18,16 @@ def with_faults(folder, **settings):
     return result, result.stdout.split()
 
 
+@pytest.mark.parametrize("compress", [False, True])
 @pytest.mark.parametrize("kind", ["kill", "full"])
-def test_the_report_is_the_last_commit_and_a_resume_finishes_it(tmp_path, kind):
+def test_the_report_is_the_last_commit_and_a_resume_finishes_it(tmp_path, monkeypatch, kind, compress):
+    if compress:
+        monkeypatch.setenv("SHORT_RUN_COMPRESS", "1")
     (tmp_path / "history").mkdir()
     whole, events = with_faults(tmp_path / "whole", history=tmp_path / "history")
     assert whole.returncode == 0
     commits = [contents(tmp_path / "history" / str(index)) for index in range(events.count("@published"))]
-    assert {"main/late", "arrays/main/picture/value", "table/x"} <= commits[-1].keys()
+    assert {"main/late", "arrays/main/picture/value", "table/x", "table/count"} <= commits[-1].keys()
     operations = events.count("@operation")
     assert operations > 200
 

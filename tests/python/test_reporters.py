@@ -2,6 +2,7 @@
 
 import io
 import re
+import shutil
 from xml.etree import ElementTree
 
 import h5py
@@ -9,6 +10,7 @@ import numpy as np
 import xarray
 from helpers import contents, run
 from PIL import Image
+from tensorboard.backend.event_processing import plugin_event_accumulator
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 SVG = "{http://www.w3.org/2000/svg}"
@@ -95,3 +97,33 @@ def test_the_statistics_plot_has_a_fan_for_each_tensor(sample):
     assert len(titles) == 5 and "l1/W: grad" in titles
     assert len(list(plot.iter(f"{SVG}polygon"))) == 5 * 3
     assert not list(plot.iter(f"{SVG}img"))
+
+
+def test_xarray_reads_a_count_that_was_not_reported_as_nan(sample):
+    counts = xarray.open_dataset(sample / "report.h5", group="parameters/grad")["nonzeros"]
+    assert np.array_equal(counts[0], [2, np.nan, 4], equal_nan=True)
+
+
+def test_a_resume_marks_the_gaps_of_counts_that_had_no_mark(sample, tmp_path):
+    for name in ["report.h5", "snapshot_iter_3000.h5"]:
+        shutil.copy(sample / name, tmp_path)
+    with h5py.File(tmp_path / "report.h5", "a") as report:
+        del report["parameters/grad/nonzeros"].attrs["_FillValue"]
+    run("every_reporter", tmp_path, 3001)
+    assert np.isnan(xarray.open_dataset(tmp_path / "report.h5", group="parameters/grad")["nonzeros"][0, 1])
+
+
+def test_a_tensorboard_that_stays_open_drops_the_steps_that_a_resume_cuts(tmp_path):
+    run("every_reporter", tmp_path, 1035)
+    events = plugin_event_accumulator.EventAccumulator(str(tmp_path / "events"), size_guidance={"tensors": 0})
+    assert len(events.Reload().Tensors("main/loss")) == 1035
+    run("every_reporter", tmp_path, 1040)
+    assert [event.step for event in events.Reload().Tensors("main/loss")] == list(range(1, 1041))
+
+
+def test_hdf5_finds_each_scale_attached_at_both_ends(tmp_path):
+    run("short_run", tmp_path)
+    with h5py.File(tmp_path / "report.h5") as report:
+        for key in ["main/loss", "main/late", "table/x", "table/count", "arrays/main/picture/value"]:
+            for index, dimension in enumerate(report[key].dims):
+                assert h5py.h5ds.is_attached(report[key].id, dimension[0].id, index), key

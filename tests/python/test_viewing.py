@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import BIN, refusal, run
+from helpers import BIN, attempt, refusal, run
 from playwright.sync_api import sync_playwright
 
 MARKUP = "</script><img src=x onerror=alert(1)>"
@@ -150,3 +150,28 @@ def test_the_page_draws_and_filters_in_a_browser_without_a_network(sample, tmp_p
         page.set_viewport_size({"width": 360, "height": 700})
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
     assert surprises == []
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["main/iteration", "main/loss", "parameters/parameter", "parameters/percentile", "arrays/main/samples/value"],
+)
+@pytest.mark.parametrize("extent", [2**27, 2**36, 2**55])
+def test_a_huge_stated_extent_is_refused_by_name(sample, tmp_path, name, extent):
+    for file in ["report.h5", "snapshot_iter_3000.h5"]:
+        shutil.copy(sample / file, tmp_path)
+    with h5py.File(tmp_path / "report.h5", "a") as report:
+        report[name].resize(extent, axis=report[name].ndim - 1)
+    for command in ["show", "check", "export"]:
+        error = refusal("spotter", command, tmp_path / "report.h5")
+        assert name.split("/")[-1] in error and "is damaged" in error and str(extent) in error
+    assert "is damaged" in attempt("every_reporter", tmp_path, 3001).stderr
+
+
+def test_a_snapshot_that_states_a_huge_field_gives_way_to_the_one_before_it(sample, tmp_path):
+    for file in ["snapshot_iter_2000.h5", "snapshot_iter_3000.h5"]:
+        shutil.copy(sample / file, tmp_path)
+    with h5py.File(tmp_path / "snapshot_iter_3000.h5", "a") as snapshot:
+        snapshot.create_dataset("huge", (2**40,), "f4", chunks=(8,)).attrs.update(type=0, crc32=0)
+    result = attempt("every_reporter", tmp_path, 2001)
+    assert result.returncode == 0 and '"/huge"' in result.stderr and "Trying the one before it" in result.stderr

@@ -8,6 +8,7 @@
 #include <system_error>
 #include <utility>
 
+#include "support/fork.hpp"
 #include "support/text.hpp"
 
 namespace spotter::detail::support {
@@ -15,20 +16,19 @@ namespace {
 
 namespace fs = std::filesystem;
 
-[[noreturn]] void fail(std::string_view action, const fs::path& path, const std::error_code& cause) {
-  throw FileError{fmt::format("Cannot {} {}: {}.", action, in_quotes(path.string()), cause.message())};
-}
-
 fs::path folder_of(const fs::path& file) { return file.has_parent_path() ? file.parent_path() : "."; }
 
 }  // namespace
 
-void fail_on_file(std::string_view action, const fs::path& path) {
-  fail(action, path, {errno, std::generic_category()});
+void fail_on_file(std::string_view action, const fs::path& path, const std::error_code& cause) {
+  throw FileError{fmt::format("Cannot {} {}: {}.", action, in_quotes(path.string()), cause.message())};
 }
 
-OpenFile::OpenFile(fs::path path, int flags)
-    : path_{std::move(path)}, descriptor_{::open(path_.c_str(), flags | O_CLOEXEC, 0666)} {
+void fail_on_file(std::string_view action, const fs::path& path) {
+  fail_on_file(action, path, {errno, std::generic_category()});
+}
+
+OpenFile::OpenFile(fs::path path, int flags) : path_{std::move(path)}, descriptor_{open_private(path_.c_str(), flags)} {
   if (descriptor_ < 0) fail_on_file((flags & O_CREAT) != 0 ? "create" : "open", path_);
 }
 
@@ -42,7 +42,7 @@ OpenFile& OpenFile::operator=(OpenFile&& other) noexcept {
 }
 
 OpenFile::~OpenFile() {
-  if (descriptor_ >= 0) ::close(descriptor_);
+  if (descriptor_ >= 0) close_private(descriptor_);
 }
 
 void OpenFile::write(std::string_view bytes) const {
@@ -71,20 +71,9 @@ void OpenFile::sync() const {
 void create_folder_of(const fs::path& file) {
   std::error_code error;
   fs::create_directories(folder_of(file), error);
-  if (error) fail("create the folder", folder_of(file), error);
+  if (error) fail_on_file("create the folder", folder_of(file), error);
 }
 
 void sync_folder_of(const fs::path& file) { OpenFile{folder_of(file), O_RDONLY | O_DIRECTORY}.sync(); }
-
-fs::path follow_links(const fs::path& path) {
-  try {
-    // A link to a file that does not exist yet is left as it is by weakly_canonical(), which does refuse a loop.
-    fs::path target = fs::weakly_canonical(fs::absolute(path));
-    while (fs::is_symlink(target)) target = fs::weakly_canonical(target.parent_path() / fs::read_symlink(target));
-    return target;
-  } catch (const fs::filesystem_error& error) {
-    fail("use the path", path, error.code());
-  }
-}
 
 }  // namespace spotter::detail::support

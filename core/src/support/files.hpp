@@ -10,6 +10,8 @@ namespace spotter::detail::support {
 
 /// Throws FileError, "Cannot ACTION "PATH": CAUSE", for the system call that has just set errno.
 [[noreturn]] void fail_on_file(std::string_view action, const std::filesystem::path& path);
+[[noreturn]] void fail_on_file(std::string_view action, const std::filesystem::path& path,
+                               const std::error_code& cause);
 
 /// Owns a file descriptor, which child processes do not inherit.
 class OpenFile {
@@ -41,8 +43,5 @@ void create_folder_of(const std::filesystem::path& file);
 
 /// Blocks until the names in the folder that holds `file` are on the disk.
 void sync_folder_of(const std::filesystem::path& file);
-
-/// The absolute path behind any symbolic links, even if the file itself does not exist yet.
-std::filesystem::path follow_links(const std::filesystem::path& path);
 
 }  // namespace spotter::detail::support

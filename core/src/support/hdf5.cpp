@@ -11,15 +11,7 @@
 #include "support/hdf5_properties.hpp"
 #include "support/text.hpp"
 
-namespace spotter {
-
-std::recursive_mutex& hdf5_mutex() {
-  // Never destroyed: a run that a static object finishes at exit still needs it.
-  static auto* const mutex = new std::recursive_mutex;
-  return *mutex;
-}
-
-namespace detail::support::hdf5 {
+namespace spotter::detail::support::hdf5 {
 namespace {
 
 std::atomic<bool> close_failed = false;
@@ -107,8 +99,8 @@ void Handle::close() {
   fail("write", in_quotes(file_));
 }
 
-void Handle::fail_on(std::string_view action) const {
-  const std::string why = cause();  // Any other call would clear it.
+std::string Handle::describe() const {
+  const Lock lock;
   std::string subject = in_quotes(file_);
   if (const H5I_type_t type = H5Iget_type(id_); type == H5I_DATASET || type == H5I_GROUP) {
     if (const ssize_t length = H5Iget_name(id_, nullptr, 0); length > 0) {
@@ -117,7 +109,12 @@ void Handle::fail_on(std::string_view action) const {
       subject = fmt::format("{} in {}", in_quotes(name), subject);
     }
   }
-  throw FileError{fmt::format("Cannot {} {}: {}.", action, subject, why)};
+  return subject;
+}
+
+void Handle::fail_on(std::string_view action) const {
+  const std::string why = cause();  // Any other call would clear it.
+  throw FileError{fmt::format("Cannot {} {}: {}.", action, describe(), why)};
 }
 
 Handle create_file(const std::filesystem::path& path) {
@@ -174,6 +171,13 @@ bool is_dataset(const Handle& object) {
   return H5Iget_type(object.id()) == H5I_DATASET;
 }
 
+hobj_ref_t address_of(const Handle& object) {
+  const Lock lock;
+  hobj_ref_t address{};
+  object.check(H5Rcreate(&address, object.id(), ".", H5R_OBJECT, H5I_INVALID_HID), "find");
+  return address;
+}
+
 std::vector<std::string> all_paths(const Handle& file) {
   const Lock lock;
   std::vector<std::string> paths;
@@ -191,5 +195,4 @@ void link(const Handle& object, const Handle& parent, const std::string& path) {
   object.check(H5Olink(object.id(), parent.id(), path.c_str(), naming.id(), H5P_DEFAULT), "link");
 }
 
-}  // namespace detail::support::hdf5
-}  // namespace spotter
+}  // namespace spotter::detail::support::hdf5

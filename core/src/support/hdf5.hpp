@@ -57,6 +57,9 @@ class Handle {
   [[nodiscard]] hid_t id() const { return id_; }
   [[nodiscard]] const std::string& file() const { return file_; }
 
+  /// For messages: its path and its file, in quotes.
+  [[nodiscard]] std::string describe() const;
+
   /// Returns the result of a call on this object, made under the caller's Lock, or throws if it is negative.
   template <class Result>
   Result check(Result result, std::string_view action) const {
@@ -72,6 +75,7 @@ class Handle {
 };
 
 // Files. Those that we write can be read by HDF5 1.8 and later, and carry checksums on their structure.
+// Hold a Lock for as long as one is open to write, so that no forked child inherits it half written.
 
 /// Empties any file of that name. Takes no file lock.
 Handle create_file(const std::filesystem::path& path);
@@ -99,6 +103,9 @@ Kind kind_of(const Handle& parent, const std::string& path);
 Handle open(const Handle& parent, const std::string& path);
 
 bool is_dataset(const Handle& object);
+
+/// The same for all names of one object, and unique in its file.
+hobj_ref_t address_of(const Handle& object);
 
 /// The path of every hard link. HDF5 enters each group once, so a user's loop of links ends.
 std::vector<std::string> all_paths(const Handle& file);
@@ -146,12 +153,19 @@ void resize(const Handle& dataset, const Extents& extents);
 void write(const Handle& dataset, DType dtype, const void* elements, const Region& region = {});
 void read(const Handle& dataset, DType dtype, void* elements, const Region& region = {});
 
-/// The number of elements in the region. Throws if it cannot fit in memory.
-std::size_t size_of(const Handle& dataset, const Region& region = {});
+/// As write(), and smaller in a compressed dataset. Close the dataset before reading these cells.
+void write_doubles(const Handle& dataset, const double* cells, const Region& region);
+
+/// The number of elements in the region. Throws if they cannot fit in memory, as stored or with `bytes_each`.
+std::size_t size_of(const Handle& dataset, const Region& region = {}, std::size_t bytes_each = 1);
+
+/// Throws unless the file stores at least this many elements of the dataset, by default all. A chunk that was never
+/// written takes no space, so a small file can state any extent.
+void require_stored(const Handle& dataset, std::optional<double> elements = {});
 
 template <Element T>
 std::vector<T> read(const Handle& dataset, const Region& region = {}) {
-  std::vector<T> elements(size_of(dataset, region));
+  std::vector<T> elements(size_of(dataset, region, sizeof(T)));
   read(dataset, dtype_of<T>, elements.data(), region);
   return elements;
 }
@@ -168,6 +182,9 @@ using Attribute = std::variant<std::int64_t, double, std::string>;
 /// Replaces any attribute of that name.
 void write_attribute(const Handle& object, const std::string& name, const Attribute& value);
 
+/// Adds text that is not empty. Its length is fixed, so it lies in a part of the file that has a checksum.
+void write_checked_text(const Handle& object, const std::string& name, const std::string& text);
+
 /// Absent if there is none of that name, or it is not a single number or text.
 std::optional<Attribute> read_attribute(const Handle& object, const std::string& name);
 
@@ -178,6 +195,14 @@ std::vector<std::string> attribute_names(const Handle& object);
 
 void make_scale(const Handle& dataset, const std::string& name);
 bool is_scale(const Handle& dataset);
-void attach_scale(const Handle& dataset, unsigned dimension, const Handle& scale);
+
+struct ScaleUser {
+  hobj_ref_t dataset;
+  int dimension;
+};
+
+/// The two halves of attaching, by address_of(): a new dataset's scale for each dimension, and a scale's new users.
+void set_scales(const Handle& dataset, std::vector<hobj_ref_t> scales);
+void add_users(const Handle& scale, std::span<const ScaleUser> users);
 
 }  // namespace spotter::detail::support::hdf5

@@ -1,6 +1,7 @@
-// Datasets, attributes and dimension scales.
+// Datasets and attributes.
 
-#include <hdf5_hl.h>
+#include <fmt/ranges.h>
+#include <unistd.h>
 
 #include <cstring>
 #include <spotter/runtime/error.hpp>
@@ -12,8 +13,18 @@
 namespace spotter::detail::support::hdf5 {
 namespace {
 
-/// Far past any memory, and small enough that a size in bytes cannot overflow.
-constexpr double max_elements = 0x1p40;
+double count_elements(const Extents& extents) {
+  double count = 1;
+  for (const hsize_t extent : extents) count *= static_cast<double>(extent);
+  return count;
+}
+
+void require_memory(const Handle& object, double elements, double bytes_each) {
+  static const double memory = static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(getpagesize());
+  if (elements * bytes_each <= memory) return;
+  throw FileError{
+      fmt::format("Cannot read {}: its {:.0f} elements do not fit in memory.", object.describe(), elements)};
+}
 
 hid_t native_type(DType dtype) {
   // clang-format off
@@ -33,9 +44,9 @@ hid_t native_type(DType dtype) {
   return H5T_NATIVE_UINT64;
 }
 
-Handle text_type(const std::string& file) {
+Handle text_type(const std::string& file, std::size_t size = H5T_VARIABLE) {
   Handle type{H5Tcopy(H5T_C_S1), "write", file};
-  type.check(H5Tset_size(type.id(), H5T_VARIABLE), "write");
+  type.check(H5Tset_size(type.id(), size), "write");
   type.check(H5Tset_cset(type.id(), H5T_CSET_UTF8), "write");
   return type;
 }
@@ -56,8 +67,8 @@ struct Selection {
     }
     const auto rank = static_cast<std::size_t>(dataset.check(H5Sget_simple_extent_ndims(stored.id()), "read"));
     if (region.start.size() != rank || region.count.size() != rank) {
-      throw FileError{fmt::format("A dataset in {} has {} dimensions where {} were expected.",
-                                  in_quotes(dataset.file()), rank, region.count.size())};
+      throw FileError{
+          fmt::format("{} has {} dimensions where {} were expected.", dataset.describe(), rank, region.count.size())};
     }
     dataset.check(
         H5Sselect_hyperslab(stored.id(), H5S_SELECT_SET, region.start.data(), nullptr, region.count.data(), nullptr),
@@ -101,6 +112,20 @@ void read_as(const Handle& dataset, hid_t type, void* elements, const Region& re
   const Selection cells{dataset, region};
   if (cells.empty()) return;
   dataset.check(H5Dread(dataset.id(), type, cells.memory.id(), cells.stored.id(), H5P_DEFAULT, elements), "read");
+}
+
+void store_attribute(const Handle& object, const std::string& name, hid_t type, const void* data) {
+  const std::string action = "write the attribute " + in_quotes(name) + " of";
+  if (object.check(H5Aexists(object.id(), name.c_str()), action) > 0) {
+    object.check(H5Adelete(object.id(), name.c_str()), action);
+  }
+  const Handle naming{H5Pcreate(H5P_ATTRIBUTE_CREATE), action, object.file()};
+  object.check(H5Pset_char_encoding(naming.id(), H5T_CSET_UTF8), action);
+  const Handle scalar = space({}, object.file());
+  Handle attribute{H5Acreate2(object.id(), name.c_str(), type, scalar.id(), naming.id(), H5P_DEFAULT), action,
+                   object.file()};
+  object.check(H5Awrite(attribute.id(), type, data), action);
+  attribute.close();
 }
 
 /// `count` strings of the stored `type`, which `read_into(buffer)` fetches.
@@ -167,8 +192,7 @@ bool holds_text(const Handle& dataset) {
 void resize(const Handle& dataset, const Extents& extents) {
   const Lock lock;
   if (extents_of(dataset).size() != extents.size()) {
-    throw FileError{
-        fmt::format("A dataset in {} does not have {} dimensions.", in_quotes(dataset.file()), extents.size())};
+    throw FileError{fmt::format("{} does not have {} dimensions.", dataset.describe(), extents.size())};
   }
   dataset.check(H5Dset_extent(dataset.id(), extents.data()), "resize");
 }
@@ -183,15 +207,32 @@ void read(const Handle& dataset, DType dtype, void* elements, const Region& regi
   read_as(dataset, native_type(dtype), elements, region);
 }
 
-std::size_t size_of(const Handle& dataset, const Region& region) {
-  double size = 1;
-  for (const hsize_t extent : region.count.empty() ? extents_of(dataset) : region.count) {
-    size *= static_cast<double>(extent);
-  }
-  if (size > max_elements) {
-    throw FileError{fmt::format("A dataset in {} is too large to read: {} elements.", in_quotes(dataset.file()), size)};
-  }
+std::size_t size_of(const Handle& dataset, const Region& region, std::size_t bytes_each) {
+  const double size = count_elements(region.count.empty() ? extents_of(dataset) : region.count);
+  const Lock lock;
+  require_memory(dataset, size, static_cast<double>(std::max(bytes_each, H5Tget_size(type_of(dataset).id()))));
   return static_cast<std::size_t>(size);
+}
+
+void require_stored(const Handle& dataset, std::optional<double> elements) {
+  const Lock lock;
+  const Extents extents = extents_of(dataset);
+  const Handle creation{H5Dget_create_plist(dataset.id()), "read", dataset.file()};
+  double stored =
+      static_cast<double>(H5Dget_storage_size(dataset.id())) / static_cast<double>(H5Tget_size(type_of(dataset).id()));
+  if (stored >= elements.value_or(count_elements(extents))) return;
+  if (H5Pget_layout(creation.id()) == H5D_CHUNKED) {
+    // The chunks may be compressed.
+    Extents chunk(extents.size());
+    hsize_t chunks = 0;
+    const Handle all{H5Dget_space(dataset.id()), "read", dataset.file()};
+    dataset.check(H5Pget_chunk(creation.id(), static_cast<int>(chunk.size()), chunk.data()), "read");
+    dataset.check(H5Dget_num_chunks(dataset.id(), all.id(), &chunks), "read");
+    stored = static_cast<double>(chunks) * count_elements(chunk);
+    if (stored >= elements.value_or(count_elements(extents))) return;
+  }
+  throw FileError{fmt::format("{} states the extents [{}], but the file holds at most {:.0f} of its elements.",
+                              dataset.describe(), fmt::join(extents, ", "), stored)};
 }
 
 void write_text(const Handle& dataset, std::span<const std::string> texts, const Region& region) {
@@ -205,7 +246,7 @@ void write_text(const Handle& dataset, std::span<const std::string> texts, const
 
 std::vector<std::string> read_text(const Handle& dataset, const Region& region) {
   const Lock lock;
-  if (!holds_text(dataset)) throw FileError{fmt::format("A dataset in {} is not text.", in_quotes(dataset.file()))};
+  if (!holds_text(dataset)) throw FileError{dataset.describe() + " is not text."};
   const Handle type = type_of(dataset);
   return read_strings(type, size_of(dataset, region),
                       [&](void* buffer) { read_as(dataset, type.id(), buffer, region); });
@@ -213,23 +254,17 @@ std::vector<std::string> read_text(const Handle& dataset, const Region& region) 
 
 void write_attribute(const Handle& object, const std::string& name, const Attribute& value) {
   const Lock lock;
-  const std::string action = "write the attribute " + in_quotes(name) + " of";
-  if (object.check(H5Aexists(object.id(), name.c_str()), action) > 0) {
-    object.check(H5Adelete(object.id(), name.c_str()), action);
-  }
-  const Handle naming{H5Pcreate(H5P_ATTRIBUTE_CREATE), action, object.file()};
-  object.check(H5Pset_char_encoding(naming.id(), H5T_CSET_UTF8), action);
-  const Handle scalar = space({}, object.file());
-  const auto store = [&](hid_t type, const void* data) {
-    Handle attribute{H5Acreate2(object.id(), name.c_str(), type, scalar.id(), naming.id(), H5P_DEFAULT), action,
-                     object.file()};
-    object.check(H5Awrite(attribute.id(), type, data), action);
-    attribute.close();
-  };
-  if (const auto* const integer = std::get_if<std::int64_t>(&value)) return store(H5T_NATIVE_INT64, integer);
-  if (const auto* const real = std::get_if<double>(&value)) return store(H5T_NATIVE_DOUBLE, real);
+  if (const auto* const integer = std::get_if<std::int64_t>(&value))
+    return store_attribute(object, name, H5T_NATIVE_INT64, integer);
+  if (const auto* const real = std::get_if<double>(&value))
+    return store_attribute(object, name, H5T_NATIVE_DOUBLE, real);
   const char* const text = std::get<std::string>(value).c_str();
-  store(text_type(object.file()).id(), &text);
+  store_attribute(object, name, text_type(object.file()).id(), &text);
+}
+
+void write_checked_text(const Handle& object, const std::string& name, const std::string& text) {
+  const Lock lock;
+  store_attribute(object, name, text_type(object.file(), text.size() + 1).id(), text.c_str());
 }
 
 std::optional<Attribute> read_attribute(const Handle& object, const std::string& name) {
@@ -260,18 +295,6 @@ std::vector<std::string> attribute_names(const Handle& object) {
   };
   object.check(H5Aiterate2(object.id(), H5_INDEX_NAME, H5_ITER_INC, nullptr, collect, &names), "list");
   return names;
-}
-
-void make_scale(const Handle& dataset, const std::string& name) {
-  const Lock lock;
-  dataset.check(H5DSset_scale(dataset.id(), name.c_str()), "make a scale of");
-}
-
-bool is_scale(const Handle& dataset) { return read_attribute(dataset, "CLASS") == Attribute{"DIMENSION_SCALE"}; }
-
-void attach_scale(const Handle& dataset, unsigned dimension, const Handle& scale) {
-  const Lock lock;
-  dataset.check(H5DSattach_scale(dataset.id(), scale.id(), dimension), "attach a scale to");
 }
 
 }  // namespace spotter::detail::support::hdf5

@@ -65,6 +65,14 @@ void Checkpoints::resume(SavedState& state, bool first_rank) {
   resuming_ = true;
 }
 
+void Checkpoints::share_run_id(Communicator& ranks) {
+  if (ranks.size() == 1) return;
+  const std::vector<std::string> ids = ranks.gather(run_id_);
+  if (restored_ && std::ranges::count(ids, run_id_) != ranks.size())
+    throw ArgumentError{"Resuming: the ranks' snapshots are from different runs. Give each rank that of the same run."};
+  run_id_ = ids.front();
+}
+
 void Checkpoints::serialize_attachments(const Serializer& root) {
   stop_.serialize(root.child("stop"));
   for (Attached& attached : extensions_.all()) {
@@ -89,6 +97,7 @@ SavedState Checkpoints::whole_state() {
   for (auto& [name, value] : model_.hyperparameters()) root.child("hyperparameters")(name, value);
   std::string frozen = frozen_names(model_.parameters());
   root("frozen", frozen);
+  if (!run_id_.empty()) root(support::run_id_name, run_id_);
   serialize_attachments(root);
   return state;
 }
@@ -115,6 +124,11 @@ void Checkpoints::restore(SavedState& state, bool first_rank) {
   for (auto& [name, value] : saved) hyperparameters(name, value);
   std::string frozen;
   loader("frozen", frozen);
+  // A state without an id stays without: a new one would not match the report if the run resumed from here again.
+  std::string run_id;
+  if (loader.contains(support::run_id_name)) loader(support::run_id_name, run_id);
+  if (run_id.find_first_not_of("0123456789abcdef") != std::string::npos)
+    throw ArgumentError{fmt::format("The state's {} is not a run's id.", support::run_id_name)};
   serialize_attachments(checker);
 
   model_.serialize(loader.child("model"));
@@ -125,6 +139,7 @@ void Checkpoints::restore(SavedState& state, bool first_rank) {
   serialize_attachments(loader);
   if (first_rank) compare_frozen(frozen, model_.parameters());
   step_.resume_at(progress);
+  run_id_ = run_id;
   restored_ = true;
 }
 

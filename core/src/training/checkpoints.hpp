@@ -1,5 +1,6 @@
 #pragma once
 
+#include "support/run_id.hpp"
 #include "training/extension_list.hpp"
 #include "training/reporter_thread.hpp"
 #include "training/step.hpp"
@@ -32,6 +33,10 @@ class Checkpoints {
   [[nodiscard]] bool resuming() const { return resuming_; }
   [[nodiscard]] bool restored() const { return restored_; }
 
+  [[nodiscard]] const std::string& run_id() const { return run_id_; }
+  /// Gives every rank the id of rank 0. Throws ArgumentError if they have resumed from different runs.
+  void share_run_id(Communicator& ranks);
+
  private:
   [[nodiscard]] SavedState whole_state();
   void restore(SavedState& state, bool first_rank);
@@ -43,6 +48,7 @@ class Checkpoints {
   ExtensionList& extensions_;
   ReporterThread& reporters_;
   std::vector<Request> requests_;
+  std::string run_id_ = support::new_run_id();
   bool resuming_ = false;
   bool restored_ = false;
 };

@@ -20,6 +20,7 @@ const Observation& Context::observation() const { return loop_->step_.observatio
 void Context::request_stop() { loop_->ranks_->request_stop(loop_->stop_); }
 bool Context::stop_requested() const { return loop_->stop_.reasons().requested; }
 bool Context::resuming() const { return loop_->checkpoints_.resuming(); }
+const std::string& Context::run_id() const { return loop_->checkpoints_.run_id(); }
 
 Part Context::job() const { return loop_->ranks_->communicator().part(); }
 

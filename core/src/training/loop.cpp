@@ -44,13 +44,20 @@ void Loop::refuse(std::string_view call, std::string_view rule) {
   std::rethrow_exception(error);
 }
 
+void Loop::refuse_if_inherited() const {
+  if (inherited())
+    throw ArgumentError{"A forked child cannot go on with its parent's run. End it with _exit(), or start a new run."};
+}
+
 void Loop::start() {
   if (phase_ != Phase::attaching) return;
+  started_in_ = {};
   try {
     phase_ = Phase::preparing;
     if (ranks_->communicator().rank() > 0) extensions_.disable_first_rank_only();
     extensions_.call_each([this](Attached& attached) { attached.extension->prepare(context_); });
     ranks_->join(*model_, step_, checkpoints_);
+    checkpoints_.share_run_id(ranks_->communicator());
     initialize();
     phase_ = Phase::between_steps;
   } catch (...) {
@@ -67,8 +74,8 @@ void Loop::initialize() {
 
   const bool writes = ranks_->communicator().rank() == 0;
   const auto describe = [this] {
-    return RunDescription{model_->stream().device(), step_.progress(), stop_.length(), model_->hyperparameters(),
-                          checkpoints_.resuming()};
+    return RunDescription{model_->stream().device(), step_.progress(),        stop_.length(),
+                          model_->hyperparameters(), checkpoints_.resuming(), checkpoints_.run_id()};
   };
   if (writes) reporters_.visit([&](const std::string&, const Reporter& reporter) { reporter.check(describe()); });
   // A barrier: no rank changes a file until rank 0 has come this far.
@@ -101,11 +108,12 @@ void Loop::initialize() {
 
 bool Loop::running() {
   start();
-  return phase_ < Phase::stopping && !stop_.met(step_.progress());
+  return !inherited() && phase_ < Phase::stopping && !stop_.met(step_.progress());
 }
 
 Context& Loop::begin_step(bool has_body) {
   start();
+  refuse_if_inherited();
   expect(phase_ == Phase::between_steps, has_body ? "step" : "begin_step", "steps do not nest");
   callback_step_ = !has_body;
   step_.begin();
@@ -137,6 +145,7 @@ void Loop::complete_gradients(bool in_before_update) {
 }
 
 void Loop::before_update() {
+  refuse_if_inherited();
   complete_gradients(/*in_before_update=*/true);
   ranks_->average_gradients(*model_, step_);
   phase_ = Phase::before_update;
@@ -146,6 +155,7 @@ void Loop::before_update() {
 }
 
 void Loop::end_step(bool has_body) {
+  refuse_if_inherited();
   expect(has_body || in_callback_step(), "end_step", "it follows the loop's own begin_step");
   callback_step_ = false;
   try {
@@ -165,7 +175,9 @@ void Loop::end_step(bool has_body) {
 void Loop::after_update() {
   phase_ = Phase::after_update;
   extensions_.call_each([this](Attached& attached) {
-    if (attached.trigger->fires(context_)) attached.extension->run(context_);
+    if (!attached.trigger->fires(context_)) return;
+    attached.extension->run(context_);
+    refuse_if_inherited();
   });
   // Before the state is saved, so that a run resumed from its last step knows that it is over.
   stop_.check_after_step(context_);
@@ -183,6 +195,7 @@ void Loop::deliver_row() {
 }
 
 void Loop::announce(Finding finding) {
+  refuse_if_inherited();
   if (finding.found_at == 0) finding.found_at = step_.progress().iteration;
   if (reporters_.active()) reporters_.push(finding);
   extensions_.call_initialized([&](Extension& extension) { extension.on_finding(context_, finding); },
@@ -197,7 +210,7 @@ void Loop::save_if_requested() {
 
 void Loop::finish() {
   start();
-  if (phase_ == Phase::ended) return;
+  if (phase_ == Phase::ended || inherited()) return;
   expect(phase_ == Phase::between_steps, "finish",
          callback_step_ ? "call end_step first" : "inside a step, call request_stop");
   try {
@@ -214,7 +227,7 @@ void Loop::finish() {
 }
 
 void Loop::fail(std::exception_ptr error) {
-  if (phase_ == Phase::ended) return;
+  if (phase_ == Phase::ended || inherited()) return;
   const bool in_step = phase_ > Phase::between_steps && phase_ < Phase::stopping;
   if (in_step) step_.read_clock();
   failed_ = true;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "support/fork.hpp"
 #include "training/ranks.hpp"
 #include "training/statistics_cache.hpp"
 
@@ -22,6 +23,9 @@ class Loop {
   void finish();
   /// Ends the run after an error, unless it has ended.
   void fail(std::exception_ptr error);
+
+  /// Whether this is a forked child's copy of a started run, whose threads and files are the parent's.
+  [[nodiscard]] bool inherited() const { return started_in_.inherited() && phase_ != Phase::attaching; }
 
  private:
   friend class spotter::Context;
@@ -61,6 +65,8 @@ class Loop {
   }
   [[noreturn]] void refuse(std::string_view call, std::string_view rule);
 
+  void refuse_if_inherited() const;
+
   void initialize();
   [[nodiscard]] bool wants_taps(const Attached& attached);
   void show_taps(std::span<const Tap> taps);
@@ -74,6 +80,7 @@ class Loop {
 
   Context context_{*this};
   Phase phase_ = Phase::attaching;
+  support::ProcessMark started_in_;
   bool callback_step_ = false;
   bool failed_ = false;
   bool shards_noticed_ = false;

@@ -58,7 +58,13 @@ ExtensionManager::ExtensionManager(std::vector<Parameter> parameters, ManagerOpt
     : ExtensionManager{std::make_shared<FixedModel>(std::move(parameters)), std::move(options)} {}
 
 ExtensionManager::ExtensionManager(ExtensionManager&&) noexcept = default;
-ExtensionManager::~ExtensionManager() = default;
+
+ExtensionManager::~ExtensionManager() {
+  if (!loop_ || !loop_->inherited()) return;
+  // Its destructors would wait for threads that only the parent has. It stays reachable, for leak checkers.
+  static auto* const abandoned = new std::vector<std::unique_ptr<Loop>>;
+  abandoned->push_back(std::move(loop_));
+}
 
 void ExtensionManager::extend(std::shared_ptr<Extension> extension, ExtensionOptions options) {
   loop_->expect(loop_->phase_ == Loop::Phase::attaching, "extend", "attach everything before the run starts");

@@ -10,6 +10,7 @@
 
 #include "support/files.hpp"
 #include "support/hdf5.hpp"
+#include "support/run_id.hpp"
 #include "support/text.hpp"
 
 namespace spotter {
@@ -62,6 +63,12 @@ std::int64_t checksum(const std::string& key, std::int64_t type, const TensorVie
       tensor.size() > 0 ? crc32_z(start, static_cast<const Bytef*>(tensor.data()), tensor.bytes()) : start);
 }
 
+/// The id is kept as an attribute, so that two runs that went alike have equal datasets.
+bool is_run_id(const std::string& key, const SavedState::mapped_type& field) {
+  const auto* const text = std::get_if<std::string>(&field);
+  return key == run_id_name && text != nullptr && text->size() == run_id_length && is_text(*text);
+}
+
 void write_field(const hdf5::Handle& file, const std::string& key, bool also_a_group,
                  const SavedState::mapped_type& field) {
   const auto* const text = std::get_if<std::string>(&field);
@@ -89,7 +96,9 @@ void read_field(const hdf5::Handle& dataset, const std::string& key, SavedState&
   if (!type || !expected) return;
   if (*type < text_type || *type > static_cast<std::int64_t>(DType::uint64))
     throw FileError{in_quotes(key) + " has an unknown type."};
+  hdf5::require_stored(dataset);
   const hdf5::Extents extents = hdf5::extents_of(dataset);
+  if (extents.size() > Shape::max_rank) throw FileError{in_quotes(key) + " has too many dimensions."};
   const std::vector<std::int64_t> shape(extents.begin(), extents.end());
   const Tensor tensor = Tensor::empty(Shape{shape}, *type == text_type ? DType::uint8 : static_cast<DType>(*type));
   hdf5::read(dataset, tensor.dtype(), tensor.data());
@@ -107,13 +116,20 @@ void read_field(const hdf5::Handle& dataset, const std::string& key, SavedState&
 
 void write_snapshot(const std::filesystem::path& path, const SavedState& state) {
   replace_file(path, [&](const std::filesystem::path& name) {
+    const hdf5::Lock no_fork;
     hdf5::Handle file = hdf5::create_file(name);
     hdf5::write_attribute(file, version_attribute, format_version);
-    hdf5::write_attribute(file, "fields", static_cast<std::int64_t>(state.size()));
+    std::int64_t fields = 0;
     for (const auto& [key, field] : state) {
+      if (is_run_id(key, field)) {
+        hdf5::write_checked_text(file, key, std::get<std::string>(field));
+        continue;
+      }
+      ++fields;
       const auto below = state.lower_bound(key + '/');
       write_field(file, key, below != state.end() && below->first.starts_with(key + '/'), field);
     }
+    hdf5::write_attribute(file, "fields", fields);
     file.close();
   });
 }
@@ -135,6 +151,8 @@ SavedState read_snapshot(const std::filesystem::path& path) {
         if (hdf5::is_dataset(object)) read_field(object, key_of(link), state);
       }
       if (integer_attribute(file, "fields") != std::ssize(state)) throw FileError{"Some of its fields are missing."};
+      const std::optional<hdf5::Attribute> id = hdf5::read_attribute(file, run_id_name);
+      if (id && std::holds_alternative<std::string>(*id)) state.emplace(run_id_name, std::get<std::string>(*id));
       return state;
     }
   } catch (const FileError& error) {

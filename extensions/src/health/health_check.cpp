@@ -5,6 +5,7 @@
 #include <ostream>
 #include <spotter/extensions/health_check.hpp>
 #include <spotter/extensions/snapshot_file.hpp>
+#include <spotter/runtime/files.hpp>
 #include <spotter/runtime/notice.hpp>
 #include <utility>
 
@@ -34,6 +35,7 @@ void HealthCheck::initialize(Context& context) {
     throw ArgumentError{
         "HealthCheck: snapshot_and_stop cannot save sharded parameters. Use stop, with a Snapshot on each rank."};
   }
+  if (options_.action == OnFinding::snapshot_and_stop) options_.folder = resolve_path(options_.folder);
   // A run that was stopped for a NaN may have saved it, and must not train on with it when it is resumed.
   if (options_.action != OnFinding::warn) diagnosis_.forget_non_finite();
 }

@@ -14,13 +14,15 @@ struct Origin {
   std::string evidence;
 };
 
+bool has_non_finite(const TensorHealth& tensor) { return tensor.nans > 0 || tensor.posinfs > 0 || tensor.neginfs > 0; }
+
 /// Finds the first NaN or infinity, in the order of the calls to check().
 class Search {
  public:
   explicit Search(const std::vector<std::string>& ignore) : ignore_{&ignore} {}
 
   void check(const TensorHealth& tensor, std::string_view what) {
-    if (first_ || !(tensor.nans > 0 || tensor.posinfs > 0 || tensor.neginfs > 0) || is_ignored(tensor.name)) return;
+    if (first_ || !has_non_finite(tensor) || is_ignored(tensor.name)) return;
     first_ = {tensor.name,
               fmt::format("Its {} has {} NaN and {} infinite values, and nothing that was watched had any before it.",
                           what, tensor.nans, tensor.posinfs + tensor.neginfs)};
@@ -54,10 +56,15 @@ std::optional<Origin> origin_in(const HealthSample& sample, const DiagnosisOptio
   Search search{options.ignore};
   for (const TensorHealth& output : sample.output) search.check(output, "output");
   if (const auto found = sample.numbers.find(loss); found != sample.numbers.end()) search.check(loss, found->second);
+  std::vector<const TensorHealth*> broken_grads;
+  for (const TensorHealth& grad : sample.grad) {
+    if (has_non_finite(grad)) broken_grads.push_back(&grad);
+  }
   for (auto layer = sample.output_grad.rbegin(); layer != sample.output_grad.rend(); ++layer) {
     search.check(*layer, "output's gradient");
-    for (const TensorHealth& grad : sample.grad) {
-      if (belongs_to(grad.name, layer->name)) search.check(grad, "gradient");
+    if (search.first()) break;
+    for (const TensorHealth* grad : broken_grads) {
+      if (belongs_to(grad->name, layer->name)) search.check(*grad, "gradient");
     }
   }
   for (const TensorHealth& grad : std::views::reverse(sample.grad)) search.check(grad, "gradient");

@@ -8,6 +8,8 @@
 #include <set>
 #include <spotter/training/column.hpp>
 
+#include "health/row_finder.hpp"
+
 namespace spotter {
 namespace {
 
@@ -55,15 +57,10 @@ bool lists_frozen(const ColumnInfo& column) {
 
 void fill(Table& table, double TensorHealth::*field, const std::vector<std::string>& names,
           const std::vector<double>& cells) {
-  // The columns of a table mostly have the same rows, so the search starts where the last one ended.
-  std::size_t row = 0;
-  const bool is_first = table.empty();
-  for (std::size_t index = 0; index < names.size(); ++index, ++row) {
-    if (!is_first && (row >= table.size() || table[row].name != names[index])) {
-      row = std::ranges::find(table, names[index], &TensorHealth::name) - table.begin();
-    }
-    if (row == table.size()) table.push_back({names[index]});
-    table[row].*field = cells[index];
+  detail::health::RowFinder rows{table};
+  for (std::size_t index = 0; index < names.size(); ++index) {
+    const std::optional<std::size_t> row = rows.row_of(names[index]);
+    (row ? table[*row] : table.emplace_back(TensorHealth{names[index]})).*field = cells[index];
   }
 }
 

@@ -4,24 +4,16 @@
 #include <cmath>
 #include <utility>
 
+#include "health/row_finder.hpp"
 #include "health/rules.hpp"
 
 namespace spotter::detail::health {
 namespace {
 
-using Table = std::vector<TensorHealth>;
-
-/// Null if it is missing. Tables mostly have the same rows, so `hint` is tried first.
-const TensorHealth* find(const Table& table, const std::string& name, std::size_t hint) {
-  if (hint < table.size() && table[hint].name == name) return &table[hint];
-  const auto found = std::ranges::find(table, name, &TensorHealth::name);
-  return found != table.end() ? &*found : nullptr;
-}
-
 /// Calls `visit(data, update)` for each parameter; the update may be null.
 template <class Visit>
 void for_each_parameter(const HealthSample& sample, Visit visit) {
-  for (std::size_t row = 0; const TensorHealth& data : sample.data) visit(data, find(sample.update, data.name, row++));
+  for (RowFinder updates{sample.update}; const TensorHealth& data : sample.data) visit(data, updates.find(data.name));
 }
 
 void vanishing_gradient(const HealthSample& sample, Verdicts& verdicts, double limit) {
@@ -69,8 +61,8 @@ void unchanged_parameter(const HealthSample& sample, Verdicts& verdicts) {
 }
 
 void all_zero(const HealthSample& sample, Verdicts& verdicts) {
-  for (std::size_t row = 0; const TensorHealth& data : sample.data) {
-    const TensorHealth* const grad = find(sample.grad, data.name, row++);
+  for (RowFinder grads{sample.grad}; const TensorHealth& data : sample.data) {
+    const TensorHealth* const grad = grads.find(data.name);
     // A bias that no gradient reaches stays zero, but that is the rule "unchanged-parameter".
     const bool is_zero =
         grad != nullptr ? data.absmax == 0 || grad->absmax == 0 : sample.grad.empty() && data.absmax == 0;

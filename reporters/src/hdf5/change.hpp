@@ -33,6 +33,8 @@ struct Change {
   hdf5::Extents extents;
   hdf5::Region region{};
   std::variant<std::vector<double>, std::vector<std::int64_t>, std::vector<std::string>> cells{};
+  /// Names the mark of an absent count in the attribute "_FillValue", so that xarray reads it as NaN.
+  bool marks_gaps = false;
 };
 
 struct Batch {

@@ -5,6 +5,8 @@
 #include <spotter/runtime/error.hpp>
 #include <utility>
 
+#include "support/text.hpp"
+
 namespace spotter::detail::reporters {
 namespace {
 
@@ -27,15 +29,19 @@ bool has_findings(const hdf5::Handle& file) { return hdf5::kind_of(file, scale) 
 
 std::vector<Finding> read_findings(const hdf5::Handle& file) {
   if (!has_findings(file)) return {};
-  std::vector<Finding> all(hdf5::read<std::int64_t>(hdf5::open(file, scale)).size());
+  const hdf5::Handle numbers = hdf5::open(file, scale);
+  hdf5::require_stored(numbers);
+  std::vector<Finding> all(hdf5::size_of(numbers, {}, sizeof(Finding)));
   for_each_column([&]<class Cell>(const char* path, Cell Finding::*field) {
+    const hdf5::Handle column = hdf5::open(file, path);
+    if (hdf5::extents_of(column) != hdf5::Extents{all.size()})
+      throw FileError{fmt::format("{} does not have one row for each finding.", in_quotes(path))};
     std::vector<Cell> cells;
     if constexpr (Element<Cell>) {
-      cells = hdf5::read<Cell>(hdf5::open(file, path));
+      cells = hdf5::read<Cell>(column);
     } else {
-      cells = hdf5::read_text(hdf5::open(file, path));
+      cells = hdf5::read_text(column);
     }
-    if (cells.size() != all.size()) throw FileError{"The columns of its findings differ in length."};
     for (std::size_t row = 0; row < all.size(); ++row) all[row].*field = std::move(cells[row]);
   });
   return all;
@@ -45,6 +51,7 @@ bool Findings::continue_from(const hdf5::Handle& file, std::int64_t iteration) {
   exists_ = has_findings(file);
   all_ = read_findings(file);
   changed_ = std::erase_if(all_, [&](const Finding& finding) { return finding.found_at > iteration; }) > 0;
+  stored_ = changed_ ? 0 : all_.size();
   return changed_;
 }
 
@@ -55,22 +62,28 @@ void Findings::add(const Finding& finding) {
 
 void Findings::drain_into(Batch& batch) {
   if (!std::exchange(changed_, false)) return;
+  const std::span<const Finding> added = std::span{all_}.subspan(stored_);
   const auto write = [&]<class Cell>(const char* path, std::vector<Cell> cells) {
     NewDataset form{
         NewDataset::Role::column, Element<Cell> ? std::optional{DType::int64} : std::nullopt, {64}, false, {scale}};
     if (path == scale) form = {NewDataset::Role::scale, form.dtype, form.chunk};
-    batch.changes.push_back({path, exists_ ? std::nullopt : std::optional{form}, {all_.size()}, {}, std::move(cells)});
+    batch.changes.push_back({path,
+                             exists_ ? std::nullopt : std::optional{form},
+                             {all_.size()},
+                             {{stored_}, {added.size()}},
+                             std::move(cells)});
   };
-  std::vector<std::int64_t> numbers(all_.size());
-  std::iota(numbers.begin(), numbers.end(), 0);
+  std::vector<std::int64_t> numbers(added.size());
+  std::iota(numbers.begin(), numbers.end(), stored_);
   write(scale, numbers);
   for_each_column([&]<class Cell>(const char* path, Cell Finding::*field) {
     std::vector<Cell> cells;
-    cells.reserve(all_.size());
-    for (const Finding& finding : all_) cells.push_back(finding.*field);
+    cells.reserve(added.size());
+    for (const Finding& finding : added) cells.push_back(finding.*field);
     write(path, std::move(cells));
   });
   exists_ = true;
+  stored_ = all_.size();
 }
 
 }  // namespace spotter::detail::reporters

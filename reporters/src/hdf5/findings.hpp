@@ -11,7 +11,7 @@ namespace spotter::detail::reporters {
 /// Throws FileError if the group contradicts itself.
 std::vector<Finding> read_findings(const hdf5::Handle& file);
 
-/// A run's findings. There are few, so they are all written again when they change.
+/// A run's findings, and which of them the report does not hold yet.
 class Findings {
  public:
   /// Continues those of a report, without the ones found after `iteration`. Returns whether there are any such.
@@ -24,6 +24,8 @@ class Findings {
 
  private:
   std::vector<Finding> all_;
+  /// The first so many are in the report, at their places.
+  std::size_t stored_ = 0;
   bool exists_ = false;
   bool changed_ = false;
 };

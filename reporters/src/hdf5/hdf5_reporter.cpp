@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <spotter/reporters/hdf5_reporter.hpp>
+#include <spotter/runtime/notice.hpp>
 #include <spotter/runtime/version.hpp>
 
 #include "format.hpp"
@@ -10,6 +11,7 @@
 #include "hdf5/two_copies.hpp"
 #include "output.hpp"
 #include "reader/published.hpp"
+#include "support/run_id.hpp"
 #include "support/text.hpp"
 
 namespace spotter {
@@ -37,16 +39,36 @@ std::map<std::string, hdf5::Attribute> own_attributes(const RunDescription& run)
           {"resumed_at", run.start.iteration}};
 }
 
+/// Whether the run continues the report that is there. Throws as continues_output() does.
+bool continues_report(const std::filesystem::path& path, const RunDescription& run, bool overwrite) {
+  if (!run.resuming || run.start.iteration == 0) return false;
+  const std::optional<hdf5::Attribute> id = hdf5::read_attribute(open_published(path).file, run_id_name);
+  const std::string* const found = id ? std::get_if<std::string>(&*id) : nullptr;
+  return continues_output(path, found != nullptr ? *found : "", run, overwrite);
+}
+
+/// A report commits before each snapshot, so one that ends earlier is an old copy, or the run went on without it.
+void notice_if_short(const hdf5::Handle& report, std::int64_t resumed_at) {
+  const std::optional<hdf5::Attribute> reached = hdf5::read_attribute(report, report_format::iteration_attribute);
+  const std::int64_t* const last = reached ? std::get_if<std::int64_t>(&*reached) : nullptr;
+  if (last == nullptr || *last >= resumed_at) return;
+  notice(fmt::format("The run resumes after iteration {}, but {} ends at {}. It will lack the rows between.",
+                     resumed_at, in_quotes(report.file()), *last));
+}
+
 }  // namespace
 
 struct Hdf5Reporter::Impl {
   /// Reads the layout of the report that is there. False if the run starts a new one instead.
   bool load_existing(const RunDescription& run) {
-    if (!holds_earlier_output(path, run, options.overwrite)) return false;
-    const bool continues = run.resuming && run.start.iteration > 0;
+    const bool exists = holds_earlier_output(path, run, options.overwrite);
+    notice_if_missing(path, exists, run);
+    if (!exists) return false;
+    const bool continues = continues_report(path, run, options.overwrite);
     if (continues) {
       const PublishedReport earlier = open_published(path);
       try {
+        notice_if_short(earlier.file, run.start.iteration);
         const bool cuts_rows = tables.continue_from(earlier.file, run.start.iteration);
         if (!findings.continue_from(earlier.file, run.start.iteration) && !cuts_rows) return true;
       } catch (const Error& error) {
@@ -59,15 +81,22 @@ struct Hdf5Reporter::Impl {
 
   void describe(const RunDescription& run, bool continues) {
     batch.attributes = own_attributes(run);
-    batch.attributes.erase(continues ? "start_time" : "resumed_at");
+    if (continues) batch.attributes.erase("start_time");
+    if (run.start.iteration == 0) batch.attributes.erase("resumed_at");
+    if (!run.id.empty()) batch.attributes.emplace(run_id_name, run.id);
     batch.attributes.insert(options.attributes.begin(), options.attributes.end());
     if (!continues) batch.attributes.insert(run.hyperparameters.begin(), run.hyperparameters.end());
+    note_iteration(run.start.iteration);
   }
 
-  void commit() {
+  /// Steps that report nothing leave no row, so the rows alone do not say how far a report goes.
+  void note_iteration(std::int64_t iteration) { batch.attributes[report_format::iteration_attribute] = iteration; }
+
+  void commit(bool by_clock = false) {
     tables.drain_into(batch);
     findings.drain_into(batch);
-    if (batch.empty()) return;
+    // The iteration alone is worth a commit only before a snapshot and at the end.
+    if (batch.empty() || (by_clock && batch.changes.empty())) return;
     const Clock::time_point start = Clock::now();
     copies->commit(batch);
     last_commit = Clock::now();
@@ -77,11 +106,11 @@ struct Hdf5Reporter::Impl {
   }
 
   void commit_if_due() {
-    if (Clock::now() - last_commit >= pause || tables.waiting_bytes() > max_waiting_bytes) commit();
+    if (Clock::now() - last_commit >= pause || tables.waiting_bytes() > max_waiting_bytes) commit(/*by_clock=*/true);
   }
 
   void release() {
-    tables = {};
+    tables = Tables{options.compress};
     findings = {};
     batch = {};
     copies.reset();
@@ -102,9 +131,9 @@ struct Hdf5Reporter::Impl {
   Hdf5Options options;
   std::optional<WriterLock> lock{};
   std::optional<TwoCopies> copies{};
-  Tables tables{};
+  Tables tables{options.compress};
   Findings findings{};
-  /// What the report does not hold yet. It is not empty between commits unless one failed.
+  /// What the report does not hold yet: attributes, and the changes of a commit that failed.
   Batch batch{};
   Clock::time_point last_commit{};
   Seconds pause{};
@@ -132,11 +161,12 @@ Hdf5Reporter::Hdf5Reporter(Hdf5Reporter&&) noexcept = default;
 Hdf5Reporter::~Hdf5Reporter() = default;
 
 void Hdf5Reporter::check(const RunDescription& run) const {
-  check_writable(impl_->path, run, impl_->options.overwrite);
+  const bool overwrite = impl_->options.overwrite;
+  if (check_writable(impl_->path, run, overwrite)) continues_report(impl_->path, run, overwrite);
 }
 
 void Hdf5Reporter::open(const RunDescription& run) {
-  impl_->path = follow_links(impl_->path);
+  impl_->path = resolve_path(impl_->path);
   impl_->lock.emplace(impl_->path);
   impl_->releasing_on_error([&] {
     const bool continues = impl_->load_existing(run);
@@ -147,6 +177,7 @@ void Hdf5Reporter::open(const RunDescription& run) {
 }
 
 void Hdf5Reporter::write(const Row& row) {
+  impl_->note_iteration(row.progress.iteration);
   impl_->tables.add(row);
   impl_->commit_if_due();
 }

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "format.hpp"
+#include "hdf5/chunks.hpp"
 #include "reader/catalogue.hpp"
 #include "support/text.hpp"
 
@@ -15,44 +16,10 @@ namespace {
 using hdf5::Extents;
 using Role = NewDataset::Role;
 
-constexpr hsize_t numbers_in_chunk = 1024;
-constexpr hsize_t labels_in_chunk = 64;
-
-hsize_t product(const Extents& extents) {
-  return std::reduce(extents.begin(), extents.end(), hsize_t{1}, std::multiplies{});
-}
-
-Extents prepend(hsize_t first, Extents rest) {
-  rest.insert(rest.begin(), first);
-  return rest;
-}
-
 /// Doubles for all but counts. An array keeps its own type if HDF5 has it.
 DType stored_type(DType dtype, bool array, bool has_axes) {
   if (!array) return has_axes && dtype == DType::int64 ? DType::int64 : DType::float64;
   return dtype > DType::float64 && dtype < DType::int8 ? DType::float32 : dtype;
-}
-
-/// Long rows of counts, such as histograms, compress well. A compressed chunk holds one row and is never rewritten.
-NewDataset column_form(DType dtype, const Extents& row, bool array) {
-  constexpr hsize_t rows = 64;
-  constexpr hsize_t max_in_array_chunk = hsize_t{1} << 22;
-  Extents chunk = row;
-  if (array) {
-    for (hsize_t& extent : chunk) extent = std::max<hsize_t>(extent, 1);
-    while (product(chunk) > max_in_array_chunk) {
-      hsize_t& longest = *std::ranges::max_element(chunk);
-      longest = (longest + 1) / 2;
-    }
-    return {Role::array, dtype, prepend(1, chunk)};
-  }
-  const bool compress = dtype == DType::int64 && row.size() > 1;
-  hsize_t room = row.size() == 1 ? 128 : compress ? 16384 : 256;
-  for (std::size_t dimension = chunk.size(); dimension-- > 0;) {
-    chunk[dimension] = std::clamp<hsize_t>(chunk[dimension], 1, room);
-    room /= chunk[dimension];
-  }
-  return {Role::column, dtype, prepend(row.empty() ? numbers_in_chunk : compress ? 1 : rows, chunk), compress};
 }
 
 /// Puts row-major `values` at their places in a row of another shape.
@@ -70,6 +37,20 @@ void scatter(const double*& values, std::span<const std::vector<std::size_t>* co
 
 [[noreturn]] void refuse(const std::string& key, std::string_view fault) {
   throw ArgumentError{fmt::format("Reporting {}: {}. Choose another key.", in_quotes(key), fault)};
+}
+
+void check_limit(const std::string& key, std::size_t count, std::size_t limit, std::string_view things) {
+  if (count <= limit) return;
+  throw ArgumentError{fmt::format("Reporting {}: a report holds at most {} {}, and this makes {}. Report less.",
+                                  in_quotes(key), limit, things, count)};
+}
+
+void check_labels(const std::string& key, std::size_t count) {
+  check_limit(key, count, report_format::max_labels, "labels on an axis");
+}
+
+void check_row(const std::string& key, std::size_t count) {
+  check_limit(key, count, report_format::max_row_elements, "elements under a key in one step");
 }
 
 /// Throws if the values would not come back from a column of this type.
@@ -138,6 +119,13 @@ void Tables::check_no_clash(const std::string& key, const Value& value) const {
   }
 }
 
+void Tables::check_limits(const std::string& key, const Value& value) const {
+  check_row(key, value.size());
+  for (const auto& axis : value.axes()) check_labels(key, axis->labels.size());
+  if (columns_.size() >= report_format::max_keys && !columns_.contains(key))
+    check_limit(key, columns_.size() + 1, report_format::max_keys, "keys");
+}
+
 Tables::Column& Tables::make_column(const std::string& key, const Shape& shape, const Axes& named, DType dtype,
                                     bool constant) {
   const ColumnInfo info{key, shape, named};
@@ -146,6 +134,7 @@ Tables::Column& Tables::make_column(const std::string& key, const Shape& shape, 
   Table& table = tables_.try_emplace(table_path, Table{table_path}).first->second;
   Column column{&table, report_format::dataset_path(key, info), stored_type(dtype, array, !named.empty()), array,
                 constant && !array};
+  column.unmarked = column.dtype == DType::int64 && !array;
   for (std::size_t dimension = 0; dimension < shape.rank(); ++dimension) {
     const std::shared_ptr<const Axis> axis = array ? counting_axis(dimension, shape[dimension]) : named[dimension];
     const bool has_labels = !array && axis->coordinates.empty();
@@ -186,6 +175,7 @@ void Tables::add(const Row& row) {
 }
 
 void Tables::add(const std::string& key, const Value& value, bool constant, std::int64_t iteration) {
+  check_limits(key, value);
   const std::vector<double> values = value.to_host();
   const Axes& axes = value.axes();
   const auto known = columns_.find(key);
@@ -205,9 +195,11 @@ void Tables::add(const std::string& key, const Value& value, bool constant, std:
     fits = axis.name == column.axes[dimension] && (scale.has_labels() ? axis.coordinates.empty() : axis.labels.empty());
     if (fits) places.push_back(&scale.place(axes[dimension]));
     shape[dimension] = scale.size();
+    if (scale.has_labels()) check_labels(key, scale.size());
   }
   if (!fits) refuse(key, "the report holds values of another shape under this key");
   check_exact(key, value, values, column.dtype, column.is_array);
+  check_row(key, product(shape));
   if (shape != column.shape) widen(column, shape);
 
   const hsize_t width = product(shape);
@@ -285,11 +277,15 @@ void Tables::drain(Column& column) {
   const Table& table = *column.table;
   Extents row;
   for (const std::string& name : column.axes) row.push_back(table.scales.at(name).scale.size());
-  if (column.stored == row && (column.constant || column.stored_rows == table.rows) && !column.changed) return;
+  if (column.stored == row && (column.constant || column.stored_rows == table.rows) && !column.changed &&
+      !column.unmarked)
+    return;
 
   Change change{column.path, std::nullopt, column.constant ? row : prepend(table.rows, row)};
+  change.marks_gaps = std::exchange(column.unmarked, false);
   if (!column.stored) {
-    NewDataset& form = change.create.emplace(column_form(column.dtype, row, column.is_array));
+    NewDataset& form = change.create.emplace(column.is_array ? array_form(column.dtype, row)
+                                                             : column_form(column.dtype, row, compress_));
     if (column.constant) {
       form.chunk.erase(form.chunk.begin());
     } else {

@@ -12,6 +12,9 @@ namespace spotter::detail::reporters {
 /// The layout of a report and the rows that it does not hold yet. It turns rows into changes, and touches no file.
 class Tables {
  public:
+  /// With `compress`, tables of floats are compressed as those of counts are.
+  explicit Tables(bool compress) : compress_{compress} {}
+
   /// Continues an existing report, without its rows after `iteration`. Returns whether there are any.
   bool continue_from(const hdf5::Handle& file, std::int64_t iteration);
 
@@ -44,6 +47,8 @@ class Tables {
     hsize_t first_row = 0;
     std::vector<double> cells{};
     bool changed = false;
+    /// Whether it is a table of counts whose dataset may lack the attribute "_FillValue".
+    bool unmarked = false;
   };
 
   struct StoredScale {
@@ -63,12 +68,14 @@ class Tables {
 
   void add(const std::string& key, const Value& value, bool constant, std::int64_t iteration);
   void check_no_clash(const std::string& key, const Value& value) const;
+  void check_limits(const std::string& key, const Value& value) const;
   Column& make_column(const std::string& key, const Shape& shape, const Axes& named, DType dtype, bool constant);
   static hsize_t row_for(Table& table, std::int64_t iteration);
   static void widen(Column& column, const hdf5::Extents& shape);
   void drain(Table& table);
   void drain(Column& column);
 
+  bool compress_;
   std::map<std::string, Table> tables_;
   std::unordered_map<std::string, Column> columns_;
   /// The keys and scales from before a resume, which KeyRegistry has not seen.

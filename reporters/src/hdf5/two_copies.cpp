@@ -37,6 +37,7 @@ TwoCopies::TwoCopies(std::filesystem::path path, bool continues)
       continues_{continues} {}
 
 TwoCopies::~TwoCopies() {
+  if (owner_.inherited()) return;
   ::unlink(spare_.c_str());
   ::unlink(next_spare_.c_str());
 }
@@ -56,10 +57,13 @@ void TwoCopies::commit(Batch& batch) {
     ::unlink(spare_.c_str());
     if (continues_) copy_whole(path_, spare_);
   }
-  hdf5::Handle file = continues_ ? hdf5::open_to_write(spare_) : hdf5::create_file(spare_);
-  if (reuse) lacking->apply_to(file);
-  batch.apply_to(file);
-  file.close();
+  {
+    const hdf5::Lock no_fork;
+    hdf5::Handle file = continues_ ? hdf5::open_to_write(spare_) : hdf5::create_file(spare_);
+    if (reuse) lacking->apply_to(file);
+    batch.apply_to(file);
+    file.close();
+  }
   OpenFile{spare_, O_RDONLY}.sync();
   publish(batch);
 }

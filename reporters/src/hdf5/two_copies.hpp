@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "hdf5/change.hpp"
+#include "support/fork.hpp"
 
 namespace spotter::detail::reporters {
 
@@ -32,6 +33,7 @@ class TwoCopies {
   std::filesystem::path spare_;
   std::filesystem::path next_spare_;
   bool continues_;
+  ProcessMark owner_;
   /// What the spare lacks, if there is a good one.
   std::optional<Batch> spare_lacks_;
   /// Of the report as it was published.

@@ -5,7 +5,9 @@
 #include <hdf5_hl.h>
 
 #include <algorithm>
+#include <numeric>
 #include <spotter/runtime/error.hpp>
+#include <unordered_map>
 
 #include "format.hpp"
 #include "support/text.hpp"
@@ -27,32 +29,42 @@ std::optional<hdf5::Handle> attached_scale(const hdf5::Handle& dataset, unsigned
   return hdf5::Handle{scale, "find an axis in", dataset.file()};
 }
 
-std::string path_of(const hdf5::Handle& object) {
-  const hdf5::Lock lock;
-  std::string path(static_cast<std::size_t>(object.check(H5Iget_name(object.id(), nullptr, 0), "name")), '\0');
-  H5Iget_name(object.id(), path.data(), path.size() + 1);
-  return path;
-}
+/// A row that is larger than this must be stored, unless it is a table's, which may have gaps.
+constexpr std::int64_t max_unstored_elements = 1 << 20;
 
 class Scanner {
  public:
   explicit Scanner(const hdf5::Handle& file) : file_{file} {}
 
   Catalogue scan() && {
-    const std::vector<std::string> paths = hdf5::all_paths(file_);
-    for (const std::string& path : paths) {
-      const bool at_top = std::ranges::count(path, '/') == 1;
-      if (leaf_of(path) == row_axis && (at_top || path.starts_with(arrays))) add_table(path);
+    std::vector<std::string> candidates;
+    for (const std::string& path : hdf5::all_paths(file_)) {
+      const hdf5::Handle object = hdf5::open(file_, path);
+      if (!hdf5::is_dataset(object)) continue;
+      // HDF5 would search the whole file for the name of each scale that a column refers to.
+      const bool is_scale = hdf5::is_scale(object);
+      if (is_scale) scales_.try_emplace(hdf5::address_of(object), KnownScale{path});
+      if (leaf_of(path) != row_axis) {
+        if (!is_scale) candidates.push_back(path);
+      } else if (std::ranges::count(path, '/') == 1 || path.starts_with(arrays)) {
+        add_table(path, object);
+      }
     }
-    for (const std::string& path : paths) add_column(path);
+    for (const std::string& path : candidates) add_column(path);
     std::ranges::sort(found_.columns, {}, &ReportColumn::key);
     return std::move(found_);
   }
 
  private:
-  void add_table(const std::string& path) {
-    const hdf5::Handle scale = hdf5::open(file_, path);
-    if (!hdf5::is_dataset(scale) || hdf5::extents_of(scale).size() != 1 || !hdf5::element_type(scale)) return;
+  struct KnownScale {
+    std::string path;
+    /// Null until a column uses it.
+    std::shared_ptr<const Axis> axis{};
+  };
+
+  void add_table(const std::string& path, const hdf5::Handle& scale) {
+    if (hdf5::extents_of(scale).size() != 1 || !hdf5::element_type(scale)) return;
+    if (hdf5::is_scale(scale) || hdf5::extents_of(scale)[0] > max_unstored_elements) hdf5::require_stored(scale);
     std::vector<std::int64_t> iterations = hdf5::read<std::int64_t>(scale);
     if (!std::ranges::is_sorted(iterations)) {
       if (!hdf5::is_scale(scale)) return;
@@ -63,9 +75,9 @@ class Scanner {
 
   void add_column(const std::string& path) {
     const auto [array, table, key] = report_format::Location{path};
-    if (table == path || leaf_of(path) == row_axis) return;
+    const auto rows = found_.iterations.find(table);
+    if (rows == found_.iterations.end()) return;
     const hdf5::Handle dataset = hdf5::open(file_, path);
-    if (!hdf5::is_dataset(dataset) || hdf5::is_scale(dataset)) return;
     const std::optional<DType> dtype = hdf5::element_type(dataset);
     hdf5::Extents extents = hdf5::extents_of(dataset);
     if (!dtype || extents.size() > Shape::max_rank + 1) return;
@@ -76,8 +88,6 @@ class Scanner {
     for (unsigned dimension = 0; dimension < extents.size(); ++dimension) axes.push_back(axis_of(dataset, dimension));
     const bool ours = axes.empty() || axes.front() != nullptr;
     const bool constant = ours && (axes.empty() || axes.front()->name != row_axis);
-    const auto rows = found_.iterations.find(table);
-    if (rows == found_.iterations.end()) return;
     std::span<const std::int64_t> iterations = rows->second;
     if (constant) {
       static constexpr std::int64_t before_training = 0;
@@ -96,6 +106,10 @@ class Scanner {
       if (axes[at]->labels.size() + axes[at]->coordinates.size() == extents[at]) continue;
       throw FileError{fmt::format("{} does not fit its axis {}.", in_quotes(path), in_quotes(axes[at]->name))};
     }
+    const double width = std::accumulate(extents.begin(), extents.end(), 1.0, std::multiplies<double>{});
+    if (!iterations.empty() &&
+        width > static_cast<double>(axes.empty() ? max_unstored_elements : report_format::max_row_elements))
+      hdf5::require_stored(dataset, width);
     if (!found_.paths.emplace(key, path).second) return;
     if (!ours) found_.foreign.insert(key);
     const std::vector<std::int64_t> shape(extents.begin(), extents.end());
@@ -106,9 +120,11 @@ class Scanner {
   std::shared_ptr<const Axis> axis_of(const hdf5::Handle& dataset, unsigned dimension) {
     const std::optional<hdf5::Handle> scale = attached_scale(dataset, dimension);
     if (!scale) return nullptr;
-    const std::string path = path_of(*scale);
-    std::shared_ptr<const Axis>& known = axes_[path];
+    const auto found = scales_.find(hdf5::address_of(*scale));
+    if (found == scales_.end()) return nullptr;
+    auto& [path, known] = found->second;
     if (known) return known;
+    hdf5::require_stored(hdf5::open(file_, path));
     Axis axis{.name = leaf_of(path)};
     if (hdf5::holds_text(*scale)) {
       axis.labels = hdf5::read_text(*scale);
@@ -120,7 +136,8 @@ class Scanner {
 
   const hdf5::Handle& file_;
   Catalogue found_;
-  std::map<std::string, std::shared_ptr<const Axis>> axes_;
+  /// By address.
+  std::unordered_map<std::uint64_t, KnownScale> scales_;
 };
 
 }  // namespace

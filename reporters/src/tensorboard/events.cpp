@@ -102,11 +102,11 @@ std::string Summary::record(std::int64_t step) const {
   return message_.empty() ? "" : event_record(step, event::summary, message_);
 }
 
-std::string opening_records(std::optional<std::int64_t> restart) {
-  std::string records = event_record(0, event::file_version, "brain.Event:2");
-  if (!restart) return records;
-  return records +
-         event_record(*restart, event::session_log, Message{}.integer(session_log::status, session_log::start).bytes());
+std::string opening_records(std::int64_t first_step, bool follows_others) {
+  const std::string start =
+      event_record(first_step, event::session_log, Message{}.integer(session_log::status, session_log::start).bytes());
+  // TensorBoard ignores the first start that it sees, and the earlier files may have none.
+  return event_record(0, event::file_version, "brain.Event:2") + start + (follows_others ? start : "");
 }
 
 std::uintmax_t bytes_up_to(const std::filesystem::path& file, std::int64_t step) {
@@ -117,6 +117,7 @@ std::uintmax_t bytes_up_to(const std::filesystem::path& file, std::int64_t step)
   Word footer{};
   for (std::string message; stream.read(reinterpret_cast<char*>(&header), sizeof header); good = stream.tellg()) {
     if (header.checksum.value() != checksum(&header.length, sizeof header.length)) break;
+    if (std::error_code unknown; header.length.value() > std::filesystem::file_size(file, unknown)) break;
     message.resize(header.length.value());
     stream.read(message.data(), std::ssize(message)).read(reinterpret_cast<char*>(&footer), sizeof footer);
     if (!stream || footer.value() != checksum(message.data(), message.size())) break;

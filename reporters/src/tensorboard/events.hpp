@@ -4,7 +4,6 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <optional>
 #include <span>
 #include <string>
 
@@ -30,8 +29,8 @@ class Summary {
   std::string message_;
 };
 
-/// What a file starts with. With `restart`, a reader drops what it has from that step on.
-std::string opening_records(std::optional<std::int64_t> restart);
+/// What a file starts with. After earlier files, it makes a reader drop what it has from `first_step` on.
+std::string opening_records(std::int64_t first_step, bool follows_others);
 
 /// The bytes of a file up to the first record that is cut short, damaged or past `step`.
 std::uintmax_t bytes_up_to(const std::filesystem::path& file, std::int64_t step);

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "output.hpp"
+#include "support/run_id.hpp"
 #include "support/text.hpp"
 #include "tensorboard/events.hpp"
 
@@ -26,13 +27,18 @@ constexpr std::string_view file_end = ".spotter";
 constexpr std::size_t max_waiting_bytes = std::size_t{1} << 20;
 
 std::vector<fs::path> event_files(const fs::path& folder) {
-  std::vector<fs::path> files;
-  std::error_code no_folder;
-  for (const fs::directory_entry& entry : fs::directory_iterator{folder, no_folder}) {
-    const std::string name = entry.path().filename();
-    if (name.starts_with(file_start) && name.ends_with(file_end)) files.push_back(entry.path());
-  }
+  std::vector<fs::path> files = list_folder(folder);
+  std::erase_if(files, [](const fs::path& file) {
+    const std::string name = file.filename();
+    return !name.starts_with(file_start) || !name.ends_with(file_end);
+  });
   return files;
+}
+
+/// From a name of the form events.out.tfevents.TIME.NUMBER.ID.spotter. Empty if it has none.
+std::string id_of(const fs::path& file) {
+  const std::string part = file.stem().extension();
+  return part.size() == 1 + run_id_length ? part.substr(1) : "";
 }
 
 /// Keeps the whole file under a name that TensorBoard passes over.
@@ -102,20 +108,30 @@ TensorBoardReporter::~TensorBoardReporter() = default;
 
 void TensorBoardReporter::check(const RunDescription& run) const {
   const WriterLock lock{impl_->folder / "events"};
-  for (const fs::path& file : event_files(impl_->folder)) holds_earlier_output(file, run, impl_->options.overwrite);
+  const bool overwrite = impl_->options.overwrite;
+  for (const fs::path& file : event_files(impl_->folder)) {
+    if (holds_earlier_output(file, run, overwrite)) continues_output(file, id_of(file), run, overwrite);
+  }
 }
 
 void TensorBoardReporter::open(const RunDescription& run) {
-  auto lock = std::make_unique<WriterLock>(impl_->folder / "events");
-  const std::vector<fs::path> earlier = event_files(impl_->folder);
-  const std::int64_t last_kept = run.start.iteration > 0 ? run.start.iteration : -1;
+  const fs::path folder = resolve_path(impl_->folder);
+  auto lock = std::make_unique<WriterLock>(folder / "events");
+  const bool overwrite = impl_->options.overwrite;
+  const std::vector<fs::path> earlier = event_files(folder);
+  std::int64_t last_kept = -1;
   for (const fs::path& file : earlier) {
-    if (holds_earlier_output(file, run, impl_->options.overwrite)) cut(file, last_kept);
+    if (!holds_earlier_output(file, run, overwrite)) continue;
+    const bool continues = continues_output(file, id_of(file), run, overwrite);
+    if (continues) last_kept = run.start.iteration;
+    cut(file, continues ? run.start.iteration : -1);
   }
+  notice_if_missing(folder, !earlier.empty(), run);
   // TensorBoard reads files in the order of their names, and never goes back to an earlier one.
-  const std::string name = fmt::format("{}{}.{:04}{}", file_start, std::time(nullptr), earlier.size(), file_end);
-  impl_->file.emplace(impl_->folder / name, O_WRONLY | O_CREAT | O_EXCL | O_APPEND);
-  impl_->file->append(tensorboard::opening_records(earlier.empty() ? std::nullopt : std::optional{last_kept + 1}));
+  const std::string name = fmt::format("{}{}.{:04}{}{}", file_start, std::time(nullptr), earlier.size(),
+                                       run.id.empty() ? "" : '.' + run.id, file_end);
+  impl_->file.emplace(folder / name, O_WRONLY | O_CREAT | O_EXCL | O_APPEND);
+  impl_->file->append(tensorboard::opening_records(last_kept + 1, !earlier.empty()));
   impl_->lock = std::move(lock);
 }
 

@@ -7,6 +7,8 @@
 #include <iostream>
 #include <string_view>
 
+#include "support/fork.hpp"
+
 namespace spotter::detail::reporters {
 
 /// A stream that may be a terminal, where the last line can be a status that the next text replaces.
@@ -28,15 +30,18 @@ class Console {
     return is_terminal() && ioctl(terminal_, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 120;
   }
 
-  void print_line(const std::string& text) const {
-    *out_ << (is_terminal() ? erase_line : "") + text + '\n' << std::flush;
-  }
+  void print_line(const std::string& text) const { print((is_terminal() ? erase_line : "") + text + '\n'); }
 
   /// For a terminal only. The cursor goes back to the start, so that a program's own text covers the status.
-  void show_status(const std::string& text) const { *out_ << erase_line + text + '\r' << std::flush; }
+  void show_status(const std::string& text) const { print(erase_line + text + '\r'); }
 
  private:
   static constexpr const char* erase_line = "\r\x1b[K";
+
+  void print(const std::string& text) const {
+    const std::lock_guard no_fork{support::console_mutex()};
+    *out_ << text << std::flush;
+  }
 
   std::ostream* out_;
   int terminal_ = -1;

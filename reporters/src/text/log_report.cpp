@@ -29,6 +29,15 @@ void cut_log(const std::filesystem::path& path, std::int64_t iteration) {
   replace_file(path, kept);
 }
 
+/// The id of a log's run is in a file beside it, so that the lines hold only numbers.
+std::filesystem::path id_file(const std::filesystem::path& log) { return log.string() + ".id"; }
+
+std::string id_of(const std::filesystem::path& log) {
+  std::string id;
+  std::ifstream{id_file(log)} >> id;
+  return id;
+}
+
 }  // namespace
 
 struct LogReport::Impl {
@@ -60,22 +69,30 @@ LogReport::~LogReport() = default;
 
 std::string LogReport::name() const { return state_name("LogReport", impl_->path); }
 
-void LogReport::check(const RunDescription& run) const { check_writable(impl_->path, run, impl_->options.overwrite); }
+void LogReport::check(const RunDescription& run) const {
+  const bool overwrite = impl_->options.overwrite;
+  if (check_writable(impl_->path, run, overwrite))
+    continues_output(impl_->path, id_of(resolve_path(impl_->path)), run, overwrite);
+}
 
 void LogReport::open(const RunDescription& run) {
   impl_->window.open(run);
-  const std::filesystem::path path = follow_links(impl_->path);
+  const std::filesystem::path path = resolve_path(impl_->path);
   auto lock = std::make_unique<WriterLock>(path);
   if (!impl_->restored || run.start.iteration == 0)
     impl_->last_line = run.start.iteration > 0 ? run.start.iteration : -1;
-  if (holds_earlier_output(path, run, impl_->options.overwrite)) {
-    if (impl_->last_line >= 0) {
+  const std::string found = id_of(path);
+  const bool has_lines = holds_earlier_output(path, run, impl_->options.overwrite);
+  if (impl_->last_line >= 0 && impl_->restored) notice_if_missing(path, has_lines, run);
+  if (has_lines) {
+    if (continues_output(path, found, run, impl_->options.overwrite) && impl_->last_line >= 0) {
       cut_log(path, impl_->last_line);
     } else {
       keep_previous(path);
       replace_file(path, "");
     }
   }
+  if (found != run.id) replace_file(id_file(path), run.id + '\n');
   impl_->file.emplace(path, O_WRONLY | O_CREAT | O_APPEND);
   impl_->lock = std::move(lock);
 }

@@ -99,6 +99,8 @@ std::string to_png(const Value& image) {
   return bytes;
 }
 
+void ImageReport::open(const RunDescription& /*run*/) { folder_ = resolve_path(folder_); }
+
 void ImageReport::write(const Row& row) {
   for (const Observation::Entry& entry : row.observation) {
     if (is_image(entry.value))

@@ -17,8 +17,11 @@ class PictureFile {
   PictureFile(std::filesystem::path path, std::function<std::string()> draw)
       : path_{std::move(path)}, draw_{std::move(draw)} {}
 
-  /// Finds a place that cannot be written before the first step.
-  void open() const { create_folder_of(path_); }
+  /// Fixes the path, and finds a place that cannot be written before the first step.
+  void open() {
+    path_ = resolve_path(path_);
+    create_folder_of(path_);
+  }
 
   void mark_outdated() { outdated_ = true; }
 

@@ -117,6 +117,10 @@ class SPOTTER_API Context {
   /// Whether resume() was called, so that existing output is this run's own.
   [[nodiscard]] bool resuming() const;
 
+  /// Random text that marks the run's report, snapshots and logs. A resume keeps it, and from initialize() on all ranks
+  /// have the same. It is empty in a run that resumes from a state without one.
+  [[nodiscard]] const std::string& run_id() const;
+
  private:
   friend class detail::training::Loop;
 

@@ -44,7 +44,7 @@ class SPOTTER_API ExtensionManager {
   ExtensionManager(ExtensionManager&&) noexcept;
 
   /// Finishes the run if finish() was not called, so that no row is lost; errors then go to standard error. If an
-  /// exception is leaving the loop, the run ends as after an error.
+  /// exception is leaving the loop, the run ends as after an error. In a forked child it does nothing.
   ~ExtensionManager();
 
   /// Attaches an extension, before the first step, and returns the attached object.

@@ -22,6 +22,8 @@ struct RunDescription {
   /// The run continues an earlier one (or restarts it, if that left no snapshot). Output of the earlier run past
   /// `start` is to be cut; without this flag, existing output belongs to another run.
   bool resuming = false;
+  /// See Context::run_id(). Output with another id is not this run's, even if it is resuming.
+  std::string id{};
 };
 
 /// One step's observation, as reporters get it.

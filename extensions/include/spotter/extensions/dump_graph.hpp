@@ -13,6 +13,7 @@ class SPOTTER_API DumpGraph final : public Extension {
   explicit DumpGraph(std::filesystem::path path);
 
   [[nodiscard]] ExtensionOptions defaults() const override;
+  void initialize(Context& context) override;
   void run(Context& context) override;
 
  private:

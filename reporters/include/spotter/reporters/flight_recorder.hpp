@@ -23,6 +23,7 @@ class SPOTTER_API FlightRecorder final : public Extension {
   explicit FlightRecorder(std::filesystem::path folder, FlightRecorderOptions options = {});
 
   [[nodiscard]] ExtensionOptions defaults() const override;
+  void initialize(Context& context) override;
   void run(Context& context) override;
   void on_finding(Context& context, const Finding& finding) override;
   void on_stop(Context& context) override;

@@ -17,6 +17,9 @@ struct Hdf5Options {
   double commit_interval = 5;
   /// Stored at the root, beside the run's own description.
   std::map<std::string, std::variant<std::int64_t, double, std::string>> attributes{};
+  /// Also compress the tables of floats, without loss. Counts always are. It saves about a third of a report of
+  /// statistics, and makes commits slower.
+  bool compress = false;
 };
 
 /// Writes every reported value to an HDF5 file. The file is complete at all times: it can be opened during the run,

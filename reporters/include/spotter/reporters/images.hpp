@@ -34,6 +34,7 @@ class SPOTTER_API ImageReport final : public Reporter {
  public:
   explicit ImageReport(std::filesystem::path folder) : folder_{std::move(folder)} {}
 
+  void open(const RunDescription& run) override;
   void write(const Row& row) override;
 
  private:
