@@ -14,18 +14,27 @@ class GradientTiming {
  public:
   explicit GradientTiming(bool before_update) : before_update_{before_update}, settled_{before_update} {}
 
+  /// Whether note_gradients() is of any use.
+  [[nodiscard]] bool checking() const { return !settled_; }
+
+  /// At before_update(), in a step that may be sampled.
+  void note_gradients(const Context& context, const std::vector<Parameter>& parameters) {
+    noted_at_ = context.progress().iteration;
+    noted_count_ = count_gradients(parameters);
+  }
+
   /// For each sample, with its statistics.
   void report(Context& context, const std::vector<Parameter>& parameters, const Cells& cells) {
-    if (context.progress().iteration == 0) return;
+    const std::int64_t iteration = context.progress().iteration;
+    if (iteration == 0) return;
+    if (!settled_ && context.job().index == 0) check_for_missing(iteration, parameters);
+    if (std::ranges::none_of(cells, [](const auto& cell) { return cell.first.starts_with("grad/"); })) return;
+    if (!settled_ && context.job().index == 0) check_for_zeros(cells);
     settled_ |= context.job().index > 0;
-    if (std::ranges::any_of(cells, [](const auto& cell) { return cell.first.starts_with("grad/"); })) {
-      if (std::exchange(changed_, false)) since_ = context.progress().iteration;
-      context.report("before_update", before_update_ ? 1 : 0, {.constant = true});
-      if (since_ > 0) context.report("before_update_since", static_cast<double>(since_), {.constant = true});
-      if (!settled_) check_for_zeros(cells);
-    } else if (!settled_ && std::ranges::any_of(parameters, &Parameter::trained)) {
-      give_notice("there are no gradients");
-    }
+
+    if (std::exchange(changed_, false)) since_ = iteration;
+    context.report("before_update", before_update_ ? 1 : 0, {.constant = true});
+    if (since_ > 0) context.report("before_update_since", static_cast<double>(since_), {.constant = true});
   }
 
   void serialize(const Serializer& fields) {
@@ -41,6 +50,17 @@ class GradientTiming {
   }
 
  private:
+  static std::int64_t count_gradients(const std::vector<Parameter>& parameters) {
+    return std::ranges::count_if(parameters, [](const Parameter& one) { return one.grad.has_value(); });
+  }
+
+  /// If the step did not call before_update(), a model that is trained is taken to have had a gradient.
+  void check_for_missing(std::int64_t iteration, const std::vector<Parameter>& parameters) {
+    const std::int64_t expected =
+        noted_at_ == iteration ? noted_count_ : std::ranges::any_of(parameters, &Parameter::trained);
+    if (count_gradients(parameters) < expected) give_notice("gradients are missing");
+  }
+
   /// Looks at the first sample once it has arrived, so that it never waits for a GPU.
   void check_for_zeros(const Cells& cells) {
     for (const std::string_view key : {"grad/absmax", "grad/l2", "grad/l1", "grad/nonzeros"}) {
@@ -66,6 +86,7 @@ class GradientTiming {
   std::int64_t since_ = 0;
   /// Whether the notice has been given, or has turned out not to be needed.
   bool settled_;
+  std::int64_t noted_at_ = -1, noted_count_ = 0;
   /// A statistic of each gradient that is zero if the gradient is.
   std::optional<Value> first_sample_;
 };

@@ -135,6 +135,8 @@ class ParameterStatistics::Impl {
   }
 
   void before_update(Context& context) {
+    if (options_.grad && gradient_timing_.checking() && context.due())
+      gradient_timing_.note_gradients(context, watched(context));
     if (!needs_before_update()) return;
     before_update_seen_ = true;
     early_ = {};

@@ -212,3 +212,20 @@ TEST_CASE("the update of a bfloat16 model takes one copy of its bytes") {
   CHECK(recorder.values("parameters/update/mean") == Numbers(tensors, 0.5));
   CHECK(grown < 1.6 * static_cast<double>(2 * bits.size()));
 }
+
+TEST_CASE("the notice is for a gradient that went missing in the update, not for one that never was") {
+  const Notices notices;
+  const bool clears_one = GENERATE(true, false);
+  const std::shared_ptr<Scripted> updater = scripted([&](Context& context) {
+    for (Parameter& parameter : updater->tensors) {
+      if (context.progress().iteration > 1) parameter.grad = floats({1});
+    }
+    static_cast<void>(context.before_update());
+    if (clears_one) updater->tensors[1].grad.reset();
+  });
+  updater->tensors = {{"generator", floats({1})}, {"critic", floats({1})}};
+  Trainer trainer{updater, iterations(3)};
+  trainer.extend(ParameterStatistics{});
+  trainer.run();
+  CHECK(notices.all().size() == (clears_one ? 1 : 0));
+}

@@ -153,3 +153,23 @@ TEST_CASE("statistics are of the tensors as they are now, whoever has changed th
   manager.step(step);
   CHECK(means == Numbers{2, 20});
 }
+
+TEST_CASE("extensions that only read share one computation") {
+  struct Counting final : Model {
+    [[nodiscard]] std::vector<Parameter> parameters() const override {
+      ++reads;
+      return {{"w", floats({1})}};
+    }
+    mutable int reads = 0;
+  };
+  const bool read_only = GENERATE(true, false);
+  const auto model = std::make_shared<Counting>();
+  ExtensionManager manager{model};
+  for (int count = 0; count < 3; ++count)
+    manager.extend([](Context& context) { static_cast<void>(context.statistics(Attribute::data)); },
+                   {.read_only = read_only});
+  manager.start();
+  model->reads = 0;
+  manager.step([](Context&) {});
+  CHECK(model->reads == (read_only ? 1 : 3));
+}

@@ -243,3 +243,12 @@ TEST_CASE("the ranks compute statistics together though only one has an extensio
                         });
   CHECK(recorder.values("parameters_1/data/mean") == Numbers{1, 7});
 }
+
+TEST_CASE("a graph of sharded parameters says whose pieces it counts") {
+  const ScratchFolder folder;
+  step_on_two_ranks([](Context&, int) {}, nullptr,
+                    [&](ExtensionManager& manager, int) {
+                      manager.extend(DumpGraph{folder / "graph.dot"}, {.first_rank_only = true});
+                    });
+  CHECK_THAT(read_file(folder / "graph.dot"), says("4 parameters, with only rank 0's piece"));
+}
