@@ -95,6 +95,10 @@ TEST_CASE("a value past a report's limits is refused by name before it is comput
                              context.report("huge", unread({1 << 15, 1 << 14}));
                            }),
                     says("\"main/huge\"") && says("at most 268435456 elements"));
+  const auto many = [](Context& context) {
+    for (int key = 0; key <= 100'000; ++key) context.report("key" + std::to_string(key), key);
+  };
+  CHECK_THROWS_WITH(record(folder, many), says("\"main/key0\"") && says("at most 100000 keys"));
   Axis names{"token"};
   for (int index = 0; index <= 1'000'000; ++index) names.labels.push_back(std::to_string(index));
   const Value wide = unread({1'000'001}).with_axes({std::make_shared<const Axis>(std::move(names))});

@@ -41,7 +41,8 @@ void for_each_point(const Extents& begin, const Extents& end, const Extents& ste
   for (std::size_t dimension = point.size(); dimension > 0;) {
     visit(point);
     for (dimension = point.size(); dimension > 0; --dimension) {
-      if ((point[dimension - 1] += step[dimension - 1]) < end[dimension - 1]) break;
+      point[dimension - 1] += step[dimension - 1];
+      if (point[dimension - 1] < end[dimension - 1]) break;
       point[dimension - 1] = begin[dimension - 1];
     }
   }

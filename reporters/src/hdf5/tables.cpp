@@ -119,13 +119,6 @@ void Tables::check_no_clash(const std::string& key, const Value& value) const {
   }
 }
 
-void Tables::check_limits(const std::string& key, const Value& value) const {
-  check_row(key, value.size());
-  for (const auto& axis : value.axes()) check_labels(key, axis->labels.size());
-  if (columns_.size() >= report_format::max_keys && !columns_.contains(key))
-    check_limit(key, columns_.size() + 1, report_format::max_keys, "keys");
-}
-
 Tables::Column& Tables::make_column(const std::string& key, const Shape& shape, const Axes& named, DType dtype,
                                     bool constant) {
   const ColumnInfo info{key, shape, named};
@@ -161,8 +154,14 @@ void Tables::add(const Row& row) {
   const Progress& progress = row.progress;
   std::exception_ptr first_error;
   bool is_step = false;
+  // A row that passes the limit adds no key at all, since making so many would take long.
+  const auto is_new = [this](const Observation::Entry& entry) { return !columns_.contains(entry.key); };
+  const std::size_t keys = columns_.size() + std::ranges::count_if(row.observation, is_new);
   for (const auto& [key, value, options] : row.observation) {
+    const bool too_many = keys > report_format::max_keys && !columns_.contains(key);
+    if (too_many && first_error) continue;
     try {
+      if (too_many) check_limit(key, keys, report_format::max_keys, "keys");
       add(key, value, options.constant, progress.iteration);
     } catch (...) {
       if (!first_error) first_error = std::current_exception();
@@ -175,7 +174,8 @@ void Tables::add(const Row& row) {
 }
 
 void Tables::add(const std::string& key, const Value& value, bool constant, std::int64_t iteration) {
-  check_limits(key, value);
+  check_row(key, value.size());
+  for (const auto& axis : value.axes()) check_labels(key, axis->labels.size());
   const std::vector<double> values = value.to_host();
   const Axes& axes = value.axes();
   const auto known = columns_.find(key);

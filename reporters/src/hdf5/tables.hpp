@@ -68,7 +68,6 @@ class Tables {
 
   void add(const std::string& key, const Value& value, bool constant, std::int64_t iteration);
   void check_no_clash(const std::string& key, const Value& value) const;
-  void check_limits(const std::string& key, const Value& value) const;
   Column& make_column(const std::string& key, const Shape& shape, const Axes& named, DType dtype, bool constant);
   static hsize_t row_for(Table& table, std::int64_t iteration);
   static void widen(Column& column, const hdf5::Extents& shape);
