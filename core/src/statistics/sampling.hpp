@@ -55,7 +55,7 @@ class CpuSample {
   static std::int64_t size_for(std::int64_t size, std::span<const double> fractions) {
     double spread = 0.1;
     for (const double fraction : fractions) spread += std::sqrt(fraction * (1 - fraction));
-    const double root = std::cbrt(0.7 * spread * static_cast<double>(size));
+    const double root = std::cbrt(0.55 * spread * static_cast<double>(size));
     return static_cast<std::int64_t>(root * root) + 2;
   }
 

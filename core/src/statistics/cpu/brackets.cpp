@@ -18,7 +18,7 @@ constexpr double sigmas = 3.2;
 constexpr double tail = 0.002;
 
 /// Past this share of the tensor, counting digits is as fast.
-constexpr double most_kept = 0.45;
+constexpr double most_kept = 0.55;
 
 /// What LogKeys may keep beside the ranges, as a share of the tensor, before keys from thresholds are faster.
 constexpr double most_excess = 0.13;
@@ -68,14 +68,14 @@ LogKeys log_keys_for(std::span<const Range> ranges, float centre, std::span<cons
 /// Completes a filter whose keys and ties are chosen. The two zeros may differ in their keys.
 template <class T>
 Filter<T> with_brackets(Filter<T> filter, std::span<const Range> ranges) {
-  for (const T value : filter.ties) filter.keep(filter.key_of(value));
-  for (const T zero : {-T{0}, T{0}}) filter.keep(filter.key_of(zero));
+  for (const T value : filter.ties) filter.kept_keys.insert(filter.key_of(value));
+  for (const T zero : {-T{0}, T{0}}) filter.kept_keys.insert(filter.key_of(zero));
   for (const Range& range : ranges) {
     const int first =
         range.low == -infinity ? INT8_MIN : filter.key_of(range.low == 0 ? -T{0} : static_cast<T>(range.low));
     const int last = filter.key_of(static_cast<T>(range.high + 0.0));
     filter.brackets.push_back({range, first, last});
-    for (int key = first; key <= last; ++key) filter.keep(key);
+    for (int key = first; key <= last; ++key) filter.kept_keys.insert(key);
   }
   return filter;
 }
@@ -143,30 +143,30 @@ std::optional<Filter<T>> filter_for(Reader<T>& reader, std::vector<Range> ranges
   consider(0);
   for (const auto& [low, high] : ranges) consider(low), consider(high);
   if constexpr (std::is_same_v<T, float>) {
-    const double allowed = std::min(most_excess, 0.6 * reader.room()) * static_cast<double>(probe.size());
+    std::optional<Filter<T>> best;
+    double least = std::min(most_excess, 0.6 * reader.room());
     const auto [low, high] = ranges[ranges.size() / 2];
     for (const float centre : {0.0F, static_cast<float>(low / 2 + high / 2) + 0.0F}) {
-      if (!std::isfinite(centre)) break;
+      if (!std::isfinite(centre) || (best && least < most_excess / 2)) break;
       Filter<T> filter = with_brackets<T>({.ties = ties, .log_keys = log_keys_for(apart, centre, probe)}, apart);
       const auto is_excess = [&](T value) {
-        return filter.keeps(filter.key_of(value)) && value != 0 && !holds(apart, value);
+        return filter.kept_keys.contains(filter.key_of(value)) && value != 0 && !holds(apart, value);
       };
-      if (static_cast<double>(std::ranges::count_if(probe, is_excess)) <= allowed) return filter;
+      const double excess =
+          static_cast<double>(std::ranges::count_if(probe, is_excess)) / static_cast<double>(probe.size() + 1);
+      if (excess > least) continue;
+      best = std::move(filter);
+      least = excess;
     }
+    if (best) return best;
   }
   return with_brackets<T>({.ties = ties, .thresholds = thresholds_of<T>(apart)}, apart);
 }
 
 template <class T>
 Tally filter_pass(Reader<T>& reader, const Filter<T>& filter, const Centre* centre) {
-  Tally tally = reader.pass(
+  return reader.pass(
       [&](const Tile<T>& tile) { return reader.run().filter(tile.values, centre, filter, tile.output, tile.tally); });
-  if (const auto zero = std::ranges::find(filter.ties, T{0}); zero != filter.ties.end()) {
-    tally.zeros = tally.ties[zero - filter.ties.begin()];
-  } else if (!reader.overflowed()) {
-    tally.zeros = reader.run().count_zeros(reader.candidates());
-  }
-  return tally;
 }
 
 template <class T>

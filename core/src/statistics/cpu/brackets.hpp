@@ -20,7 +20,7 @@ template <class T>
 std::optional<Filter<T>> filter_for(Reader<T>& reader, std::vector<Range> ranges);
 
 /// Makes the values that the filter keeps the reader's candidates. Sums moments too unless `centre` is null.
-/// The tally has no extrema, and no zeros if the reader overflowed.
+/// The tally has no extrema.
 template <class T>
 Tally filter_pass(Reader<T>& reader, const Filter<T>& filter, const Centre* centre);
 

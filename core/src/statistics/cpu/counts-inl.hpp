@@ -17,38 +17,85 @@ namespace spotter::detail::statistics::cpu::HWY_NAMESPACE {
 
 template <class T>
 void find_digits(std::span<const T> values, LogDigits<T> digits, std::uint16_t* HWY_RESTRICT found) {
-  constexpr std::size_t run = 64;
-  const T* HWY_RESTRICT const source = values.data();
   std::size_t index = 0;
-  for (; index + run <= values.size(); index += run) {
-    for (std::size_t line = 0; line < run; line += 64 / sizeof(T)) prefetch_ahead(source + index + line);
-    for (std::size_t one = 0; one < run; ++one) found[index + one] = digits(source[index + one]);
+#if HWY_TARGET != HWY_SCALAR
+  // What LogDigits gives, with half of the work on lanes of 16 bits.
+  if constexpr (std::is_same_v<T, float>) {
+    const Tag<std::int32_t> d32;
+    const Tag<std::int16_t> d16;
+    const auto middle = hn::Set(d16, static_cast<std::int16_t>(digits.middle));
+    for (; index + lanes_of<std::int16_t> <= values.size(); index += lanes_of<std::int16_t>) {
+      const auto bits = [&](std::size_t part) HWY_ATTR {
+        prefetch_ahead(&values[index + part * lanes_of<T>]);
+        return hn::BitCast(d32, hn::Add(hn::LoadU(Tag<T>{}, &values[index + part * lanes_of<T>]),
+                                        hn::Set(Tag<T>{}, digits.minus_centre)));
+      };
+      const auto level_of = [&](auto one) HWY_ATTR {
+        return hn::Shr(hn::Sub(hn::And(one, hn::Set(d32, INT32_MAX)), hn::Set(d32, digits.base)),
+                       hn::Set(d32, digits.shift));
+      };
+      const auto a = bits(0), b = bits(1);
+      const auto level = hn::Min(hn::Max(narrow(level_of(a), level_of(b)), hn::Set(d16, 1)), middle);
+      const auto digit = hn::Add(middle, hn::Max(hn::Min(narrow(a, b), level), hn::Neg(level)));
+      hn::StoreU(in_order<std::int64_t>(digit), d16, reinterpret_cast<std::int16_t*>(found + index));
+    }
   }
-  for (; index < values.size(); ++index) found[index] = digits(source[index]);
+#endif
+  for (; index < values.size(); ++index) found[index] = digits(values[index]);
 }
 
-template <class T>
-std::size_t keep_marked(std::span<const T> values, LogDigits<T> digits, const std::uint8_t* marked, T* const kept) {
+/// `choose(found, bits)` sets a bit for each of 64 digits whose value is to be kept. `kept` may be where the values
+/// are.
+template <class T, class Choose>
+HWY_INLINE std::size_t keep_by_digit(std::span<const T> values, LogDigits<T> digits, Choose choose, T* const kept) {
   // Short runs, so that memory is read while the last one is worked on.
-  std::array<std::uint16_t, 256> found{};
-  std::array<std::uint8_t, found.size() / 8> chosen;
+  alignas(64) std::array<std::uint16_t, 256> found{};
+  std::array<std::uint8_t, found.size() / 8 + 8> chosen;
   T* next = kept;
   for (std::size_t start = 0; start < values.size(); start += found.size()) {
     const std::span run = values.subspan(start, std::min(found.size(), values.size() - start));
     find_digits(run, digits, found.data());
-    for (std::size_t byte = 0; byte < chosen.size(); ++byte) {
-      unsigned bits = 0;
-      for (std::size_t bit = 8; bit-- > 0;) bits = 2 * bits + marked[found[8 * byte + bit]];
-      chosen[byte] = static_cast<std::uint8_t>(bits);
-    }
-    std::size_t index = 0;
-    for (; index + lanes_of<T> <= run.size(); index += lanes_of<T>)
+    for (std::size_t index = 0; index < run.size(); index += 64) choose(&found[index], &chosen[index / 8]);
+    const std::size_t whole = run.size() / lanes_of<T> * lanes_of<T>;
+#pragma GCC unroll 4
+    for (std::size_t index = 0; index < whole; index += lanes_of<T>)
       next += store_chosen(Tag<T>{}, hn::LoadU(Tag<T>{}, &run[index]), bits_at<T>(chosen.data(), index), next);
-    for (; index < run.size(); ++index) {
-      if (marked[found[index]] != 0) *next++ = run[index];
+    for (std::size_t index = whole; index < run.size(); ++index) {
+      if ((chosen[index / 8] >> index % 8 & 1) != 0) *next++ = run[index];
     }
   }
   return static_cast<std::size_t>(next - kept);
+}
+
+template <class T>
+std::size_t keep_digits(std::span<const T> values, LogDigits<T> digits, const DigitSet& set, T* const kept) {
+#if HWY_TARGET != HWY_SCALAR
+  const auto choose_likely = [hashes = set.hashes](const std::uint16_t* found, std::uint8_t* chosen) HWY_ATTR {
+    const Tag<std::int16_t> d;
+    for (std::size_t start = 0; start < 64; start += group_size) {
+      const auto has_hash = [&](std::size_t which) HWY_ATTR {
+        const auto hash = [&](std::size_t half) HWY_ATTR {
+          const auto some = hn::Load(d, reinterpret_cast<const std::int16_t*>(found) + start + half * group_size / 2);
+          return hn::ShiftRight<8>(hn::Mul(some, hn::Set(d, DigitSet::factors[which])));
+        };
+        return are_in(hashes[which], in_order<std::int64_t>(narrow(hash(0), hash(1))));
+      };
+      hn::StoreMaskBits(Tag<std::int8_t>{}, hn::And(has_hash(0), has_hash(1)), chosen + start / 8);
+    }
+  };
+  // With more digits, most hashes are in the sets.
+  if (set.size < 200) values = {kept, keep_by_digit(values, digits, choose_likely, kept)};
+#endif
+  const auto choose_exactly = [contains = set.contains.data()](const std::uint16_t* found, std::uint8_t* chosen)
+                                  HWY_ATTR {
+                                    for (std::size_t byte = 0; byte < 8; ++byte) {
+                                      unsigned bits = 0;
+                                      for (std::size_t bit = 8; bit-- > 0;)
+                                        bits = 2 * bits + contains[found[8 * byte + bit]];
+                                      chosen[byte] = static_cast<std::uint8_t>(bits);
+                                    }
+                                  };
+  return keep_by_digit(values, digits, choose_exactly, kept);
 }
 
 /// One multiplication finds the bin of nearly every value. Only one that may be on an edge is compared with it.

@@ -11,9 +11,11 @@ constexpr std::int64_t most_digits = 32766;
 template <class T>
 LogDigits<T> digits_spanning(T centre, T nearest, T farthest, std::int64_t count) {
   using Bits = typename LogDigits<T>::Bits;
-  LogDigits<T> digits{0 - centre, std::bit_cast<Bits>(std::abs(nearest)), std::bit_cast<Bits>(std::abs(farthest)), 0};
-  while (digits.middle() > count) ++digits.shift;
-  return digits;
+  const auto base = std::bit_cast<Bits>(std::abs(nearest));
+  const Bits span = std::bit_cast<Bits>(std::abs(farthest)) - base;
+  int shift = 0;
+  while (span >> shift >= count) ++shift;
+  return {0 - centre, std::max<Bits>(base - (Bits{1} << shift), 0), shift, 1 + (span >> shift)};
 }
 
 /// The part of `range` whose values have this digit. It has at least one.
@@ -80,36 +82,38 @@ void count_digits(const Reader<T>& reader, const LogDigits<T>& digits, const Til
 template <class T>
 void select_by_digits(Reader<T>& reader, const LogDigits<T>& digits, Range range, std::span<Wanted<T>> wanted) {
   std::ranges::sort(wanted, {}, &Wanted<T>::rank);
-  const std::vector<std::int64_t> counts = PatternCounter::take_patterns(reader.counters(), 2 * digits.middle() + 1);
+  const std::vector<double> counts = PatternCounter::take_patterns(reader.counters(), 2 * digits.middle + 1);
 
   // The digits that one pass is to keep, and the wanted ranks among their values.
-  std::vector<std::uint8_t> marked(counts.size());
+  DigitSet marked{std::vector<std::uint8_t>(counts.size())};
   std::vector<Wanted<T>> among_kept;
   std::int64_t to_keep = 0;
   const auto select_marked = [&] {
     if (among_kept.empty()) return;
     reader.pass(
-        [&](const Tile<T>& tile) { return reader.run().keep_marked(tile.values, digits, marked.data(), tile.output); });
+        [&](const Tile<T>& tile) { return reader.run().keep_digits(tile.values, digits, marked, tile.output); });
     reader.select(among_kept);
     for (const Wanted<T>& found : std::exchange(among_kept, {})) wanted[found.place].value = found.value;
-    std::ranges::fill(marked, 0);
+    marked = {std::vector<std::uint8_t>(counts.size())};
     to_keep = 0;
   };
 
   std::int64_t below = 0;
-  for (int digit = 0, next = 0; next < std::ssize(wanted); below += counts[digit++]) {
+  std::int64_t count = 0;
+  for (int digit = 0, next = 0; next < std::ssize(wanted); below += count, ++digit) {
+    count = static_cast<std::int64_t>(counts.at(digit));
     const int first = next;
-    while (next < std::ssize(wanted) && wanted[next].rank < below + counts[digit]) ++next;
+    while (next < std::ssize(wanted) && wanted[next].rank < below + count) ++next;
     if (next == first) continue;
-    if (counts[digit] > reader.capacity() || digit == digits.middle()) {
+    if (count > reader.capacity() || digit == digits.middle) {
       select_within(reader, range_of(digits, digit, range), wanted.subspan(first, next - first));
       continue;
     }
-    if (to_keep + counts[digit] > reader.capacity()) select_marked();
+    if (to_keep + count > reader.capacity()) select_marked();
     for (int index = first; index < next; ++index)
       among_kept.push_back({wanted[index].rank - below + to_keep, 0, index});
-    marked[digit] = 1;
-    to_keep += counts[digit];
+    marked.insert(digit);
+    to_keep += count;
   }
   select_marked();
 }

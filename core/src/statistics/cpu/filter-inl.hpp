@@ -48,39 +48,45 @@ HWY_INLINE Keys log_keys_of(const float* group, const LogKeys& keys) {
   return in_order(hn::Xor(narrow(levels[0], levels[1]), hn::BroadcastSignBit(narrow(signs[0], signs[1]))));
 }
 
+/// The small integers that `part(index)` gives for each vector of T in a group, as bytes.
+template <class T, class Part>
+HWY_INLINE Keys as_bytes(Part part) {
+  const Tag<std::int32_t> di;
+  const auto quarter = [&](std::size_t index) HWY_ATTR {
+    if constexpr (sizeof(T) == 4) {
+      return hn::BitCast(di, part(index));
+    } else {
+      return hn::ConcatEven(di, hn::BitCast(di, part(2 * index + 1)), hn::BitCast(di, part(2 * index)));
+    }
+  };
+  return in_order(narrow(narrow(quarter(0), quarter(1)), narrow(quarter(2), quarter(3))));
+}
+
 template <class T>
 HWY_INLINE Keys threshold_keys_of(const T* group, std::span<const T> thresholds) {
   const Tag<T> d;
-  constexpr std::size_t parts = group_size / lanes_of<T>;
-  Counter<T> reached[parts];
+  Counter<T> reached[sizeof(T)];
   for (const T threshold : thresholds) {
-    for (std::size_t part = 0; part < parts; ++part)
+    for (std::size_t part = 0; part < sizeof(T); ++part)
       reached[part].add(hn::Ge(hn::LoadU(d, group + part * lanes_of<T>), hn::Set(d, threshold)));
   }
-  const Tag<std::int32_t> di;
-  const auto quarter = [&](std::size_t index) HWY_ATTR {
-    if constexpr (parts == 4) {
-      return hn::BitCast(di, reached[index].lanes());
-    } else {
-      return hn::ConcatEven(di, hn::BitCast(di, reached[2 * index + 1].lanes()),
-                            hn::BitCast(di, reached[2 * index].lanes()));
-    }
-  };
-  const Keys counts = in_order(narrow(narrow(quarter(0), quarter(1)), narrow(quarter(2), quarter(3))));
-  return hn::Add(counts, hn::Set(Tag<std::int8_t>{}, 1));
+  return as_bytes<T>([&](std::size_t part) HWY_ATTR { return reached[part].lanes(); });
 }
 
-/// What Filter::keeps gives, for a vector of keys.
-HWY_INLINE hn::Mask<Tag<std::int8_t>> are_kept(Keys keys, const std::array<std::uint8_t, 32>& kept_keys) {
-  alignas(16) static constexpr std::uint8_t single_bits[16] = {1, 2, 4, 8, 16, 32, 64, 128,
-                                                               1, 2, 4, 8, 16, 32, 64, 128};
-  const Tag<std::uint8_t> d;
-  const auto index = hn::And(hn::BitCast(d, keys), hn::Set(d, 0x8f));
-  const auto byte =
-      hn::Or(hn::TableLookupBytesOr0(hn::LoadDup128(d, kept_keys.data()), index),
-             hn::TableLookupBytesOr0(hn::LoadDup128(d, &kept_keys[16]), hn::Xor(index, hn::Set(d, 0x80))));
-  const auto bit = hn::TableLookupBytes(hn::LoadDup128(d, single_bits), hn::ShiftRight<4>(hn::BitCast(d, keys)));
-  return hn::RebindMask(Tag<std::int8_t>{}, hn::TestBit(byte, bit));
+/// A bit for each value of a group that equals `tie`.
+template <class T>
+HWY_INLINE std::uint64_t equal_bits(const T* group, T tie) {
+  const Tag<T> d;
+  const auto equal = [&](std::size_t part)
+                         HWY_ATTR { return hn::Eq(hn::LoadU(d, group + part * lanes_of<T>), hn::Set(d, tie)); };
+  if constexpr (has_mask_registers) {
+    std::uint64_t bits = 0;
+    for (std::size_t part = 0; part < sizeof(T); ++part) bits |= bits_of(d, equal(part)) << part * lanes_of<T>;
+    return bits;
+  } else {
+    const Keys bytes = as_bytes<T>([&](std::size_t part) HWY_ATTR { return hn::VecFromMask(d, equal(part)); });
+    return bits_of(Tag<std::int8_t>{}, hn::MaskFromVec(bytes));
+  }
 }
 
 /// Counts the keys below three brackets at a time.
@@ -104,7 +110,7 @@ inline void count_dropped(std::span<const std::int8_t> keys, std::span<const Bra
   }
 }
 
-/// The values that the three steps below take at a time. As one loop, their long chains of work would stall it.
+/// The values that the steps below take at a time. As one loop, their long chains of work would stall it.
 inline constexpr std::size_t run_size = 512;
 
 /// The two slow steps each ask for half of a later run, so that memory is read all the time.
@@ -132,37 +138,31 @@ HWY_NOINLINE void find_keys(std::span<const T> run, const Filter<T>& filter, std
   find([&](const T* group) HWY_ATTR { return threshold_keys_of<T>(group, filter.thresholds); });
 }
 
-/// Sets a bit for each value to keep, counts the ties, and raises the keys of both out of count_dropped()'s sight.
-template <class T>
-HWY_NOINLINE void choose(std::span<const T> run, const Filter<T>& filter, std::int8_t* keys, std::uint8_t* chosen,
-                         Tally& tally) {
-  const Tag<std::int8_t> dk;
-  alignas(16) const std::array kept_keys = filter.kept_keys;
-  for (std::size_t start = 0; start < run.size(); start += group_size) {
-    const Keys group = hn::Load(dk, keys + start);
-    const auto is_kept = are_kept(group, kept_keys);
-    hn::Store(hn::IfThenElse(is_kept, hn::Set(dk, INT8_MAX), group), dk, keys + start);
-    hn::StoreMaskBits(dk, is_kept, chosen + start / 8);
+/// Sets a bit in `chosen` for each key that is kept, and raises those keys out of count_dropped()'s sight.
+HWY_INLINE void choose(std::span<std::int8_t> keys, const ByteSet kept_keys, std::uint8_t* chosen) {
+  const Tag<std::int8_t> d;
+#pragma GCC unroll 2
+  for (std::size_t start = 0; start < keys.size(); start += group_size) {
+    const Keys group = hn::Load(d, &keys[start]);
+    const auto is_kept = are_in(kept_keys, group);
+    hn::Store(hn::IfThenElse(is_kept, hn::Set(d, INT8_MAX), group), d, &keys[start]);
+    hn::StoreMaskBits(d, is_kept, chosen + start / 8);
   }
+}
 
-  const Tag<T> d;
-  for (std::size_t tie = 0; tie < filter.ties.size(); ++tie) {
-    const auto value = hn::Set(d, filter.ties[tie]);
-    Counter<T> count;
-    for (std::size_t start = 0; start < run.size(); start += 16) {
-      std::uint64_t equal = 0;
-      for (std::size_t lane = 0; lane < 16; lane += lanes_of<T>) {
-        const auto is_equal = hn::Eq(hn::LoadU(d, &run[start + lane]), value);
-        count.add(is_equal);
-        equal |= bits_of(d, is_equal) << lane;
-      }
-      std::uint16_t bits = 0;
-      std::memcpy(&bits, chosen + start / 8, sizeof bits);
-      bits &= static_cast<std::uint16_t>(~equal);
-      std::memcpy(chosen + start / 8, &bits, sizeof bits);
-    }
-    tally.ties[tie] += count.total();
+/// Clears the bits of the values that equal `tie`, and returns their number.
+template <class T>
+HWY_NOINLINE std::int64_t count_tie(std::span<const T> run, T tie, std::uint8_t* chosen) {
+  std::size_t count = 0;
+  for (std::size_t start = 0; start < run.size(); start += group_size) {
+    const std::uint64_t equal = equal_bits(&run[start], tie);
+    count += hwy::PopCount(equal);
+    std::uint64_t bits = 0;
+    std::memcpy(&bits, chosen + start / 8, group_size / 8);
+    bits &= ~equal;
+    std::memcpy(chosen + start / 8, &bits, group_size / 8);
   }
+  return static_cast<std::int64_t>(count);
 }
 
 /// The sums keep the arithmetic units busy, and the copying the others.
@@ -189,7 +189,9 @@ T* filter_groups(std::span<const T> values, const Centre& centre, const Filter<T
   for (std::size_t start = 0; start < values.size(); start += run_size) {
     const std::span run = values.subspan(start, std::min(run_size, values.size() - start));
     find_keys(run, filter, &keys[start]);
-    choose(run, filter, &keys[start], chosen.data(), tally);
+    choose({&keys[start], run.size()}, filter.kept_keys, chosen.data());
+    for (std::size_t tie = 0; tie < filter.ties.size(); ++tie)
+      tally.ties[tie] += count_tie(run, filter.ties[tie], chosen.data());
     kept = sum_and_keep(run, chosen.data(), sums, kept);
   }
   sums.add_to(tally);
@@ -215,13 +217,17 @@ std::size_t filter_values(std::span<const T> values, const Centre* centre, const
     const int key = filter.key_of(value);
     if (const auto tie = std::ranges::find(filter.ties, value); tie != filter.ties.end()) {
       ++tally.ties[tie - filter.ties.begin()];
-    } else if (filter.keeps(key)) {
+    } else if (filter.kept_keys.contains(key)) {
       *next++ = value;
     } else {
       for (std::size_t index = 0; index < filter.brackets.size(); ++index)
         tally.dropped_below[index] += key < filter.brackets[index].first_key ? 1 : 0;
     }
   }
+  // Zeros are either a tie or all kept.
+  const auto zero = std::ranges::find(filter.ties, T{0});
+  tally.zeros = zero != filter.ties.end() ? tally.ties[zero - filter.ties.begin()]
+                                          : count_where<T>({kept, next}, [](T value) HWY_ATTR { return value == 0; });
   return static_cast<std::size_t>(next - kept);
 }
 

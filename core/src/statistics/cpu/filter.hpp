@@ -43,6 +43,15 @@ struct LogKeys {
   }
 };
 
+/// A bit for each byte, laid out for a byte shuffle. Only the low 8 bits of an argument count.
+struct alignas(16) ByteSet {
+  std::array<std::uint8_t, 32> bits{};
+
+  [[nodiscard]] bool contains(int byte) const { return (bits[place_of(byte)] >> (byte >> 4 & 7) & 1) != 0; }
+  void insert(int byte) { bits[place_of(byte)] |= static_cast<std::uint8_t>(1 << (byte >> 4 & 7)); }
+  static int place_of(int byte) { return (byte & 15) + (byte >> 3 & 16); }
+};
+
 /// The values from `low` to `high`. An infinite end is open.
 struct Range {
   double low, high;
@@ -62,23 +71,15 @@ struct Filter {
   std::vector<Bracket> brackets{};
   /// Frequent values, which are counted instead of kept. Their keys are kept ones, and so are those of zero.
   std::vector<T> ties{};
-  /// Where no LogKeys suit the data, and for doubles, a key is 1 plus the number of these that the value reaches.
+  /// Where no LogKeys suit the data, and for doubles, a key is the number of these that the value reaches.
   std::vector<T> thresholds{};
   LogKeys log_keys{};
-  /// A bit for each key, laid out for a byte shuffle.
-  std::array<std::uint8_t, 32> kept_keys{};
+  ByteSet kept_keys{};
 
   [[nodiscard]] int key_of(T value) const {
     if (thresholds.empty()) return log_keys(static_cast<float>(value));
-    return 1 + static_cast<int>(std::ranges::upper_bound(thresholds, value) - thresholds.begin());
+    return static_cast<int>(std::ranges::upper_bound(thresholds, value) - thresholds.begin());
   }
-
-  [[nodiscard]] bool keeps(int key) const { return (kept_keys[byte_of(key)] & bit_of(key)) != 0; }
-  void keep(int key) { kept_keys[byte_of(key)] |= bit_of(key); }
-
- private:
-  static int byte_of(int key) { return (key & 15) + (key < 0 ? 16 : 0); }
-  static std::uint8_t bit_of(int key) { return static_cast<std::uint8_t>(1 << (key >> 4 & 7)); }
 };
 
 }  // namespace spotter::detail::statistics::cpu

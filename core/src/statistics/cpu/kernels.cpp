@@ -21,13 +21,12 @@ constexpr Kernels<T> table{decode_elements<T>,
                            summarize<T>,
                            filter_values<T>,
                            select<T>,
-                           count_zeros<T>,
                            count_below<T>,
                            count_window<T>,
                            find_digits<T>,
                            find_bins<T, std::uint16_t>,
                            find_bins<T, std::uint8_t>,
-                           keep_marked<T>,
+                           keep_digits<T>,
                            count_patterns};
 
 const Kernels<float>* float_kernels() { return &table<float>; }

@@ -43,17 +43,32 @@ struct LogDigits {
 
   /// Is +0 for a centre of zero, so that adding it turns -0 into +0.
   T minus_centre;
-  /// The bits of the distances between which the digits are spread.
-  Bits nearest, farthest;
+  /// A level is `(bits of the distance - base) >> shift`, from 1 to `middle`.
+  Bits base;
   int shift;
-
-  [[nodiscard]] Bits middle() const { return 1 + ((farthest - nearest) >> shift); }
+  Bits middle;
 
   std::uint16_t operator()(T value) const {
     const auto bits = std::bit_cast<Bits>(value + minus_centre);
-    const Bits distance = std::min(std::max(bits & std::numeric_limits<Bits>::max(), nearest), farthest);
-    const Bits level = 1 + ((distance - nearest) >> shift);
-    return static_cast<std::uint16_t>(middle() + std::max(std::min(bits, level), -level));
+    const Bits level = std::clamp<Bits>(((bits & std::numeric_limits<Bits>::max()) - base) >> shift, 1, middle);
+    return static_cast<std::uint16_t>(middle + std::clamp<Bits>(bits, -level, level));
+  }
+};
+
+/// Some of the digits.
+struct DigitSet {
+  /// A digit times each of these gives a hash in its second byte. Sets of those rule out most other digits in vectors.
+  static constexpr std::array<std::int16_t, 2> factors{0x0100, 0x61c9};
+
+  /// 1 or 0 for each digit.
+  std::vector<std::uint8_t> contains;
+  std::array<ByteSet, 2> hashes{};
+  int size = 0;
+
+  void insert(int digit) {
+    contains[digit] = 1;
+    for (std::size_t index = 0; index < hashes.size(); ++index) hashes[index].insert(digit * factors[index] >> 8);
+    ++size;
   }
 };
 
@@ -79,15 +94,14 @@ struct Kernels {
   /// Finds zeros and extrema, and moments unless `centre` is null.
   void (*summarize)(Values values, const Centre* centre, Tally& tally);
 
-  /// Copies what lies in a bracket to `kept`, counts the rest, and finds moments unless `centre` is null.
+  /// Copies what lies in a bracket to `kept`, counts the rest, and finds zeros, and moments unless `centre` is null.
   std::size_t (*filter)(Values values, const Centre* centre, const Filter<T>& filter, T* kept, Tally& tally);
 
   /// Finds order statistics among any number of values, given by ascending rank. Destroys the values, and as many at
   /// `spare`.
   void (*select)(std::span<T> values, T* spare, std::span<Wanted<T>> wanted);
 
-  // These take any number of values.
-  std::int64_t (*count_zeros)(Values values);
+  /// Takes any number of values.
   std::int64_t (*count_below)(Values values, T bound);
 
   /// Adds to a window's counters.
@@ -98,8 +112,8 @@ struct Kernels {
   void (*find_bins)(Values values, const Bins& bins, std::uint16_t* found);
   void (*find_few_bins)(Values values, const Bins& bins, std::uint8_t* found);
 
-  /// Copies the values whose digit's entry in `marked` is 1, and returns their number.
-  std::size_t (*keep_marked)(Values values, LogDigits<T> digits, const std::uint8_t* marked, T* kept);
+  /// Copies the values whose digit is in the set, and returns their number.
+  std::size_t (*keep_digits)(Values values, LogDigits<T> digits, const DigitSet& set, T* kept);
 
   /// Counts 16-bit patterns, which need not be aligned.
   void (*count_patterns)(std::span<const std::byte> patterns, std::uint32_t* counters);

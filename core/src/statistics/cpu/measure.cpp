@@ -173,9 +173,9 @@ void count_bins(Reader<T>& reader, const Bins& bins, std::span<double> counts) {
     tile.counter.add({reinterpret_cast<const std::byte*>(tile.output), tile.values.size() * (in_pairs ? 1 : 2)});
     return std::size_t{0};
   });
-  const std::vector<std::int64_t> found = in_pairs ? PatternCounter::take_bytes(reader.counters())
-                                                   : PatternCounter::take_patterns(reader.counters(), counts.size());
-  for (std::size_t bin = 0; bin < counts.size(); ++bin) counts[bin] += static_cast<double>(found[bin]);
+  const std::vector<double> found = in_pairs ? PatternCounter::take_bytes(reader.counters())
+                                             : PatternCounter::take_patterns(reader.counters(), counts.size());
+  for (std::size_t bin = 0; bin < counts.size(); ++bin) counts[bin] += found[bin];
 }
 
 template void count_bins(Reader<float>&, const Bins&, std::span<double>);
@@ -183,11 +183,11 @@ template void count_bins(Reader<double>&, const Bins&, std::span<double>);
 
 void measure(const Input& input, const Request& request, const Workers& workers, ExcerptRoom& room, double* record) {
   if (is_worth_counting(input)) {
-    ValueCounts counts = measure_by_counting(input, request, workers, record);
-    if (input.notes == nullptr || room.take(2 * sizeof(double) * counts.values.capacity()) == nullptr) return;
+    ValueCounts counts;
+    measure_by_counting(input, request, workers, record, input.notes != nullptr ? &counts : nullptr);
+    if (input.notes == nullptr || room.take(2 * sizeof(double) * counts.values.size()) == nullptr) return;
     const auto neginfs = static_cast<std::int64_t>(reinterpret_cast<const RecordHead*>(record)->neginfs);
-    input.notes->excerpt = Excerpt{.parts = {{everything, neginfs}}};
-    input.notes->excerpt->ties.push_back(std::move(counts));
+    input.notes->excerpt = Excerpt{.parts = {{everything, neginfs}}, .ties = {counts}};
   } else if (is_wide(input.dtype)) {
     Measurement<double>{input, request, workers, room}.write(record);
   } else {

@@ -11,17 +11,13 @@ struct ValueCounts {
   std::vector<double> values;
   /// One more than there are values: how many come before each.
   std::vector<std::int64_t> before{0};
-
-  void add(double value, std::int64_t count) {
-    values.push_back(value);
-    before.push_back(before.back() + count);
-  }
 };
 
 /// Whether counting is the faster way for this tensor. Reading the counters costs more than a small one does.
 bool is_worth_counting(const Input& input);
 
-/// Writes the record of a tensor that is_worth_counting().
-ValueCounts measure_by_counting(const Input& input, const Request& request, const Workers& workers, double* record);
+/// Writes the record of a tensor that is_worth_counting(), and lists its values unless `list` is null.
+void measure_by_counting(const Input& input, const Request& request, const Workers& workers, double* record,
+                         ValueCounts* list);
 
 }  // namespace spotter::detail::statistics::cpu

@@ -108,11 +108,6 @@ HWY_INLINE std::int64_t count_where(std::span<const T> values, Test test) {
 }
 
 template <class T>
-std::int64_t count_zeros(std::span<const T> values) {
-  return count_where(values, [](T value) HWY_ATTR { return value == 0; });
-}
-
-template <class T>
 std::int64_t count_below(std::span<const T> values, T bound) {
   return count_where(values, [bound](T value) HWY_ATTR { return value < bound; });
 }

@@ -14,6 +14,8 @@
 #include <cstdint>
 #include <cstring>
 
+#include "statistics/cpu/filter.hpp"
+
 HWY_BEFORE_NAMESPACE();
 namespace spotter::detail::statistics::cpu::HWY_NAMESPACE {
 
@@ -133,17 +135,34 @@ HWY_INLINE hn::Vec<Tag<Narrow>> narrow(V a, V b) {
 #endif
 }
 
-/// Puts the bytes of narrow(narrow(a, b), narrow(c, d)) in the order of a, b, c and d.
-HWY_INLINE hn::Vec<Tag<std::int8_t>> in_order(hn::Vec<Tag<std::int8_t>> bytes) {
+/// Puts what narrow() made of several vectors in their order. Each gave one `Piece` to every 16 bytes.
+template <class Piece = std::int32_t, class V>
+HWY_INLINE V in_order(V narrowed) {
   static constexpr auto order = [] {
     constexpr int blocks = lanes_of<std::int32_t> / 4;
+    constexpr int width = sizeof(Piece) / 4;
     std::array<std::int32_t, 4 * blocks> words{};
-    for (int word = 0; word < 4 * blocks; ++word) words[word] = word % blocks * 4 + word / blocks;
+    for (int word = 0; word < 4 * blocks; ++word)
+      words[word] = word / width % blocks * 4 + word / width / blocks * width + word % width;
     return words;
   }();
   const Tag<std::int32_t> words;
-  return hn::BitCast(Tag<std::int8_t>{},
-                     hn::TableLookupLanes(hn::BitCast(words, bytes), hn::SetTableIndices(words, order.data())));
+  return hn::BitCast(hn::DFromV<V>{},
+                     hn::TableLookupLanes(hn::BitCast(words, narrowed), hn::SetTableIndices(words, order.data())));
+}
+
+/// What ByteSet::contains gives, for a vector.
+HWY_INLINE hn::Mask<Tag<std::int8_t>> are_in(const ByteSet& set, hn::Vec<Tag<std::int8_t>> bytes) {
+  alignas(16) static constexpr std::uint8_t single_bits[16] = {1, 2, 4, 8, 16, 32, 64, 128,
+                                                               1, 2, 4, 8, 16, 32, 64, 128};
+  const Tag<std::uint8_t> d;
+  const auto all = hn::BitCast(d, bytes);
+  // x86 ignores the bits between the lowest four and the highest.
+  const auto place = HWY_ARCH_X86 && HWY_TARGET != HWY_EMU128 ? all : hn::And(all, hn::Set(d, 0x8f));
+  const auto bits = hn::Or(hn::TableLookupBytesOr0(hn::LoadDup128(d, set.bits.data()), place),
+                           hn::TableLookupBytesOr0(hn::LoadDup128(d, &set.bits[16]), hn::Xor(place, hn::Set(d, 0x80))));
+  const auto bit = hn::TableLookupBytes(hn::LoadDup128(d, single_bits), hn::ShiftRight<4>(all));
+  return hn::RebindMask(Tag<std::int8_t>{}, hn::TestBit(bits, bit));
 }
 #endif
 
