@@ -1,4 +1,4 @@
-"""What every Python test shares: sample runs and data, and the `cuda` marker."""
+"""What every Python test shares: sample runs and data, and the markers."""
 
 import functools
 import gzip
@@ -46,6 +46,7 @@ def why_no_cuda():
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "cuda: needs a GPU; skipped without one unless SPOTTER_REQUIRE_CUDA is set")
+    config.addinivalue_line("markers", "slow: trains for long; CI runs it only with --full")
 
 
 def pytest_runtest_setup(item):
