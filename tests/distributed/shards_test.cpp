@@ -93,6 +93,26 @@ TEST_CASE("large shards, of which the CPU keeps only a little after the first pa
   }
 }
 
+TEST_CASE("shards of differences, and shards that differ in scale, give the same") {
+  test::Random random{3};
+  const Part part = distributed::world()->part();
+  constexpr std::int64_t size = 120'000;
+  const auto piece = [&](const TensorView& whole) { return whole.rows(part.begin(size), part.end(size)); };
+  std::vector<TensorView> wholes;
+  std::vector<RankTensor> own;
+  for (const double growth : {0.03, 0.3, 30.0}) {
+    std::vector<double> values = test::draw(growth < 1 ? "normal" : "half zeros", size, random);
+    for (std::int64_t index = 0; index < size; ++index) values[index] *= 1 + growth * static_cast<double>(index) / size;
+    wholes.push_back(test::encode(values, DType::float32));
+    own.push_back({piece(wholes.back()), true});
+  }
+  const Tensor after = test::encode(test::draw("normal", size, random), DType::bfloat16);
+  const Tensor before = test::encode(test::draw("one NaN in thousands", size, random), DType::bfloat16);
+  wholes.push_back(difference(after, before));
+  own.push_back({piece(after), true, piece(before)});
+  check_shards(wholes, own, {});
+}
+
 TEST_CASE("the spread between shards counts") {
   Communicator& ranks = *distributed::world();
   const Tensor whole = test::encode({0, 0, 10, 10}, DType::float32);

@@ -43,6 +43,8 @@ class Plan final : public DevicePlan {
     while (workers_ > 1 && shared_ < order_.size() && bytes_of(inputs[order_[shared_]]) > bytes / (2 * workers_))
       ++shared_;
 
+    // Room for a whole tensor speeds up only rare cases, and shards have better use for it.
+    if (shard_bytes > 0) largest_decoded = largest_decoded / 5 + (std::size_t{1} << 20);
     const std::size_t needed = request.fractions.empty() ? 0 : largest_decoded;
     const std::size_t room = std::min(needed, (bytes / 10 + buffer_allowance) / workers_);
     buffer_bytes_ = (room / 64 + 1) * 64 + slack * sizeof(double);

@@ -101,11 +101,22 @@ std::vector<T> thresholds_of(std::vector<Range> ranges) {
   return thresholds;
 }
 
+template <class T>
+void split(const Segment<T>& whole, std::span<const Bracket> brackets, std::vector<Segment<T>>& segments) {
+  if (brackets.size() == 1) return segments.push_back(whole);
+  const auto [values, spare, before] = whole;
+  const std::size_t middle = brackets.size() / 2;
+  const std::size_t below = kernels<T>().partition(values, static_cast<T>(brackets[middle].values.low), spare);
+  split<T>({{spare, below}, values.data(), before}, brackets.first(middle), segments);
+  split<T>({{spare + below, values.size() - below}, values.data() + below, before + static_cast<std::int64_t>(below)},
+           brackets.subspan(middle), segments);
+}
+
 }  // namespace
 
 template <class T>
-std::vector<Range> sample_ranges(Reader<T>& reader, std::span<const double> fractions, double room) {
-  const std::int64_t planned = CpuSample::size_for(reader.size(), fractions);
+std::vector<Range> sample_ranges(Reader<T>& reader, std::span<const double> fractions, std::int64_t planned,
+                                 double room) {
   const std::vector<Range> apart = merged(rank_ranges(fractions, planned));
   double share = 0;
   for (const Range& range : apart) share += (range.high - range.low) / static_cast<double>(planned);
@@ -129,9 +140,9 @@ std::vector<Range> sample_ranges(Reader<T>& reader, std::span<const double> frac
 }
 
 template <class T>
-std::optional<Filter<T>> filter_for(Reader<T>& reader, std::vector<Range> ranges) {
+std::optional<Filter<T>> filter_for(Reader<T>& reader, const std::vector<Range>& ranges, double room) {
   const std::vector<Range> apart = merged(ranges);
-  if (apart.size() > most_brackets) return std::nullopt;
+  if (apart.empty() || apart.size() > most_brackets) return std::nullopt;
   const std::span<const T> probe = reader.sample(std::clamp<std::int64_t>(reader.size() / 4096, 64, 1024), 2);
 
   std::vector<T> ties;
@@ -142,18 +153,22 @@ std::optional<Filter<T>> filter_for(Reader<T>& reader, std::vector<Range> ranges
   };
   consider(0);
   for (const auto& [low, high] : ranges) consider(low), consider(high);
+  const auto share_of = [&](auto test) {
+    const auto is_counted = [&](T value) { return test(value) && std::ranges::find(ties, value) == ties.end(); };
+    return static_cast<double>(std::ranges::count_if(probe, is_counted)) / static_cast<double>(probe.size() + 1);
+  };
+  const double share = share_of([&](T value) { return holds(apart, value); });
+  if (share > std::min(room, most_kept + most_excess)) return std::nullopt;
+
   if constexpr (std::is_same_v<T, float>) {
     std::optional<Filter<T>> best;
-    double least = std::min(most_excess, 0.6 * reader.room());
+    double least = std::min(most_excess, 0.6 * (room - share));
     const auto [low, high] = ranges[ranges.size() / 2];
     for (const float centre : {0.0F, static_cast<float>(low / 2 + high / 2) + 0.0F}) {
       if (!std::isfinite(centre) || (best && least < most_excess / 2)) break;
       Filter<T> filter = with_brackets<T>({.ties = ties, .log_keys = log_keys_for(apart, centre, probe)}, apart);
-      const auto is_excess = [&](T value) {
-        return filter.kept_keys.contains(filter.key_of(value)) && value != 0 && !holds(apart, value);
-      };
       const double excess =
-          static_cast<double>(std::ranges::count_if(probe, is_excess)) / static_cast<double>(probe.size() + 1);
+          share_of([&](T value) { return filter.kept_keys.contains(filter.key_of(value)) && !holds(apart, value); });
       if (excess > least) continue;
       best = std::move(filter);
       least = excess;
@@ -170,18 +185,26 @@ Tally filter_pass(Reader<T>& reader, const Filter<T>& filter, const Centre* cent
 }
 
 template <class T>
-void select_in_brackets(Reader<T>& reader, const Filter<T>& filter, const Tally& tally, std::span<const Range> ranges,
-                        std::span<Wanted<T>> wanted) {
-  for (Wanted<T>& one : wanted) one.value = std::numeric_limits<T>::quiet_NaN();
-  if (reader.overflowed()) return;
-  const std::span<const T> kept = reader.candidates();
+std::vector<Segment<T>> split_by_bracket(const Reader<T>& reader, const Filter<T>& filter) {
+  std::vector<Segment<T>> segments;
+  segments.reserve(filter.brackets.size());
+  split<T>({reader.candidates(), reader.spare(), 0}, filter.brackets, segments);
+  return segments;
+}
+
+template <class T>
+void select_in_brackets(const Filter<T>& filter, const Tally& tally, std::span<const Segment<T>> segments,
+                        std::span<const Range> ranges, std::span<Wanted<T>> wanted) {
+  const Kernels<T>& run = kernels<T>();
   struct Tie {
     std::int64_t count, kept_below;
   };
   std::map<T, Tie> ties;
   for (std::size_t index = 0; index < filter.ties.size(); ++index) {
     const T value = filter.ties[index];
-    if (tally.ties[index] > 0) ties[value] = {tally.ties[index], reader.run().count_below(kept, value)};
+    std::size_t holder = segments.size() - 1;
+    while (holder > 0 && value < filter.brackets[holder].values.low) --holder;
+    ties[value] = {tally.ties[index], segments[holder].before + run.count_below(segments[holder].values, value)};
   }
   const auto bracket_of = [&](const Wanted<T>& one) {
     const double low = ranges[(one.place + 1) / 2].low;
@@ -191,16 +214,22 @@ void select_in_brackets(Reader<T>& reader, const Filter<T>& filter, const Tally&
   std::vector<Wanted<T>> among_kept;
   for (int index = 0; index < std::ssize(wanted); ++index) {
     Wanted<T>& one = wanted[index];
+    one.value = std::numeric_limits<T>::quiet_NaN();
     std::int64_t rank = one.rank - tally.dropped_below[bracket_of(one) - filter.brackets.begin()];
     for (const auto& [value, tie] : ties) {
       if (rank < tie.kept_below) break;
       if (rank < tie.kept_below + tie.count) one.value = value;
       rank = std::isnan(one.value) ? rank - tie.count : -1;
     }
-    if (rank >= 0 && rank < std::ssize(kept)) among_kept.push_back({rank, 0, index});
+    if (rank >= 0) among_kept.push_back({rank, 0, index});
   }
-  reader.select(among_kept);
-  for (const Wanted<T>& found : among_kept) wanted[found.place].value = found.value;
+  std::ranges::sort(among_kept, {}, &Wanted<T>::rank);
+  for (auto next = among_kept.begin(); const auto& [values, spare, before] : segments) {
+    const auto first = next;
+    for (; next != among_kept.end() && next->rank - before < std::ssize(values); ++next) next->rank -= before;
+    run.select(values, spare, {first, next});
+    for (const Wanted<T>& found : std::span{first, next}) wanted[found.place].value = found.value;
+  }
 
   // Only a value inside the bracket has the dropped values below it that were assumed.
   for (Wanted<T>& one : wanted) {
@@ -210,12 +239,13 @@ void select_in_brackets(Reader<T>& reader, const Filter<T>& filter, const Tally&
   }
 }
 
-#define SPOTTER_INSTANTIATE(T)                                                                         \
-  template std::vector<Range> sample_ranges(Reader<T>&, std::span<const double>, double);              \
-  template std::optional<Filter<T>> filter_for(Reader<T>&, std::vector<Range>);                        \
-  template Tally filter_pass(Reader<T>&, const Filter<T>&, const Centre*);                             \
-  template void select_in_brackets(Reader<T>&, const Filter<T>&, const Tally&, std::span<const Range>, \
-                                   std::span<Wanted<T>>);
+#define SPOTTER_INSTANTIATE(T)                                                                          \
+  template std::vector<Range> sample_ranges(Reader<T>&, std::span<const double>, std::int64_t, double); \
+  template std::optional<Filter<T>> filter_for(Reader<T>&, const std::vector<Range>&, double);          \
+  template Tally filter_pass(Reader<T>&, const Filter<T>&, const Centre*);                              \
+  template std::vector<Segment<T>> split_by_bracket(const Reader<T>&, const Filter<T>&);                \
+  template void select_in_brackets(const Filter<T>&, const Tally&, std::span<const Segment<T>>,         \
+                                   std::span<const Range>, std::span<Wanted<T>>);
 SPOTTER_INSTANTIATE(float)   // NOLINT(bugprone-macro-parentheses)
 SPOTTER_INSTANTIATE(double)  // NOLINT(bugprone-macro-parentheses)
 

@@ -101,7 +101,14 @@ struct Kernels {
   /// `spare`.
   void (*select)(std::span<T> values, T* spare, std::span<Wanted<T>> wanted);
 
-  /// Takes any number of values.
+  // These three take any number of values too.
+
+  /// Copies the values to `target`, those below `pivot` first, and returns the number of those.
+  std::size_t (*partition)(Values values, T pivot, T* target);
+
+  /// Copies the values from `low` to `high` to `target`, which may be where they are, and adds those below to `below`.
+  std::span<T> (*keep_between)(Values values, T low, T high, T* target, std::int64_t& below);
+
   std::int64_t (*count_below)(Values values, T bound);
 
   /// Adds to a window's counters.

@@ -6,6 +6,7 @@
 
 #include "statistics/cpu/brackets.hpp"
 #include "statistics/cpu/digits.hpp"
+#include "statistics/sampling.hpp"
 
 namespace spotter::detail::statistics::cpu {
 namespace {
@@ -26,6 +27,7 @@ class Measurement {
     } else if (size() < std::min(fewest_to_narrow, reader_.capacity())) {
       select_among_all();
     } else if (!select_with_brackets()) {
+      wanted_.clear();
       select_with_digits();
     }
     if (request_.moments && finite() > 0) mend_moments();
@@ -96,28 +98,28 @@ class Measurement {
     select_by_digits<T>(reader_, digits, {tally_.min, tally_.max}, wanted_);
   }
 
-  /// False, with nothing done, if brackets do not suit the request.
+  /// False if brackets do not suit the request, or missed.
   bool select_with_brackets() {
-    const bool agreed = notes_ != nullptr && !notes_->ranges.empty();
-    const std::vector<Range> ranges =
-        agreed ? notes_->ranges : sample_ranges(reader_, request_.fractions, reader_.room());
-    const std::optional<Filter<T>> filter = ranges.empty() ? std::nullopt : filter_for(reader_, ranges);
+    std::vector<Range> ranges = notes_ != nullptr ? notes_->ranges : std::vector<Range>{};
+    std::optional<Filter<T>> filter = filter_for(reader_, ranges, reader_.room());
+    const bool agreed = filter.has_value();
+    if (!agreed) {
+      ranges =
+          sample_ranges(reader_, request_.fractions, CpuSample::size_for(size(), request_.fractions), reader_.room());
+      filter = filter_for(reader_, ranges, reader_.room());
+    }
     if (!filter) return false;
     tally_ = filter_pass(reader_, *filter, centre());
     if (finite() == 0) return true;
-    if (agreed && !reader_.overflowed()) {
-      if (void* const memory = room_.take(reader_.candidates().size_bytes()))
-        notes_->excerpt = Excerpt::of(reader_, *filter, tally_, memory);
-    }
+    if (reader_.overflowed()) return false;
+    const std::vector<Segment<T>> segments = split_by_bracket(reader_, *filter);
+    if (void* const memory = agreed ? room_.take(reader_.candidates().size_bytes()) : nullptr)
+      notes_->excerpt.emplace().add<T>(*filter, tally_, segments, {everything, 0}, memory);
 
     list_ranks();
     wanted_.insert(wanted_.end(), {{0, 0, 0}, {finite() - 1, 0, static_cast<int>(wanted_.size()) + 1}});
-    select_in_brackets<T>(reader_, *filter, tally_, ranges, wanted_);
-    if (std::ranges::any_of(wanted_, [](const Wanted<T>& one) { return std::isnan(one.value); })) {
-      wanted_.clear();
-      select_with_digits();
-      return true;
-    }
+    select_in_brackets<T>(*filter, tally_, segments, ranges, wanted_);
+    if (std::ranges::any_of(wanted_, [](const Wanted<T>& one) { return std::isnan(one.value); })) return false;
     tally_.min = wanted_.end()[-2].value;
     tally_.max = wanted_.back().value;
     wanted_.resize(wanted_.size() - 2);
@@ -187,7 +189,7 @@ void measure(const Input& input, const Request& request, const Workers& workers,
     measure_by_counting(input, request, workers, record, input.notes != nullptr ? &counts : nullptr);
     if (input.notes == nullptr || room.take(2 * sizeof(double) * counts.values.size()) == nullptr) return;
     const auto neginfs = static_cast<std::int64_t>(reinterpret_cast<const RecordHead*>(record)->neginfs);
-    input.notes->excerpt = Excerpt{.parts = {{everything, neginfs}}, .ties = {counts}};
+    input.notes->excerpt.emplace().parts.push_back({.range = everything, .dropped_below = neginfs, .ties = {counts}});
   } else if (is_wide(input.dtype)) {
     Measurement<double>{input, request, workers, room}.write(record);
   } else {

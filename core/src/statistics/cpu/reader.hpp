@@ -94,12 +94,13 @@ class Reader {
   [[nodiscard]] std::span<T> candidates() const {
     return {reinterpret_cast<T*>(workers_.candidates), static_cast<std::size_t>(kept_)};
   }
+  [[nodiscard]] T* spare() const { return reinterpret_cast<T*>(workers_.spare); }
   [[nodiscard]] bool overflowed() const { return kept_ > capacity(); }
 
   /// Finds order statistics among the candidates, which it destroys. Sorts `wanted` by rank.
   void select(std::span<Wanted<T>> wanted) const {
     std::ranges::sort(wanted, {}, &Wanted<T>::rank);
-    kernels_.select(candidates(), reinterpret_cast<T*>(workers_.spare), wanted);
+    kernels_.select(candidates(), spare(), wanted);
   }
 
   /// Makes the finite values among about `count`, from all over the tensor, the candidates, and returns them.

@@ -16,7 +16,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace spotter::detail::statistics::cpu::HWY_NAMESPACE {
 
-/// Copies the values to `target`, those below `pivot` first, and returns the number of those.
 template <class T>
 std::size_t partition(std::span<const T> values, T pivot, T* const target) {
   const Tag<T> d;
@@ -104,8 +103,7 @@ std::array<T, 2> estimate(std::span<const T> values, std::array<float, 2> fracti
   return {at(fractions[0]), at(fractions[1])};
 }
 
-/// Copies the values from `low` to `high` to `target`, and adds those below to `below`. It stores half as often as
-/// partition() does.
+/// It stores half as often as partition() does.
 template <class T>
 std::span<T> keep_between(std::span<const T> values, T low, T high, T* const target, std::int64_t& below) {
   const Tag<T> d;

@@ -1,9 +1,10 @@
 #include "statistics/cpu/shards.hpp"
 
-#include <numeric>
+#include <ranges>
+#include <utility>
 
-#include "statistics/cpu/brackets.hpp"
 #include "statistics/cpu/measure.hpp"
+#include "statistics/sampling.hpp"
 
 namespace spotter::detail::statistics::cpu {
 namespace {
@@ -22,27 +23,74 @@ auto with_reader(const Input& input, const Workers& workers, Function function) 
   return function(reader);
 }
 
+template <class T>
+Input input_of(std::span<const T> values) {
+  Input input{values.data(), dtype_of<T>, std::ssize(values), {}, nullptr, {}};
+  input.layout.extents[0] = input.size;
+  return input;
+}
+
+template <class T>
+void count_ties(const ValueCounts& ties, const CountedWindow& window, double* counters) {
+  const auto& [values, before] = ties;
+  std::size_t index = std::ranges::lower_bound(values, window.range.low) - values.begin();
+  counters[0] += static_cast<double>(before[index]);
+  for (; index < values.size() && values[index] <= window.range.high; ++index) {
+    const int counter = window.window.counter_of(static_cast<T>(values[index]));
+    if (counter > 0) counters[counter] += static_cast<double>(before[index + 1] - before[index]);
+  }
+}
+
+bool is_within(Range inner, Range outer) { return outer.low <= inner.low && inner.high <= outer.high; }
+
+/// Appends to `excerpt` what `part` has within the ranges, or the whole part if that is not much more.
+template <class T>
+void narrow(Excerpt::Part& part, const std::vector<Range>& ranges, Reader<T>& reader, Excerpt& excerpt) {
+  auto* target = const_cast<T*>(static_cast<const T*>(part.values.data));
+  if (part.is_copy && ranges.size() <= 2) {
+    Excerpt::Part& narrower = excerpt.parts.emplace_back(std::move(part));
+    const auto [low, high] =
+        narrower.range = {std::min(ranges[0].low, ranges.back().low), std::max(ranges[0].high, ranges.back().high)};
+    narrower.values = input_of<T>(reader.run().keep_between({target, target + reader.size()}, static_cast<T>(low),
+                                                            static_cast<T>(high), target, narrower.dropped_below));
+    return;
+  }
+  // A copy is overwritten, but new memory must stay small beside the shard.
+  const double room = std::min(reader.room(), part.is_copy ? 1 : 1.0 / 16);
+  const auto filter = reader.size() < fewest_to_narrow ? std::nullopt : filter_for(reader, ranges, room);
+  if (!filter) return excerpt.parts.push_back(std::move(part));
+  const Tally tally = filter_pass(reader, *filter, nullptr);
+  if (reader.overflowed()) return excerpt.parts.push_back(std::move(part));
+  if (!part.is_copy) {
+    excerpt.memory = Tensor::empty({std::ssize(reader.candidates()) + 1}, dtype_of<T>);
+    target = excerpt.memory.data<T>();
+  }
+  excerpt.add<T>(*filter, tally, split_by_bracket(reader, *filter), part, target);
+}
+
 }  // namespace
 
 template <class T>
-Excerpt Excerpt::of(const Reader<T>& reader, const Filter<T>& filter, const Tally& tally, void* memory) {
-  const std::span<const T> kept = reader.candidates();
-  std::ranges::copy(kept, static_cast<T*>(memory));
-  Excerpt excerpt{.values = Input::of({memory, dtype_of<T>, {std::ssize(kept)}}), .is_copy = true};
-  for (std::size_t index = 0; index < filter.brackets.size(); ++index)
-    excerpt.parts.push_back({filter.brackets[index].values, tally.neginfs + tally.dropped_below[index]});
-  for (std::size_t index = 0; index < filter.ties.size(); ++index) {
-    if (tally.ties[index] > 0) excerpt.ties.push_back({{filter.ties[index]}, {0, tally.ties[index]}});
+void Excerpt::add(const Filter<T>& filter, const Tally& tally, std::span<const Segment<T>> segments, const Part& source,
+                  void* target) {
+  std::vector<ValueCounts> ties = source.ties;
+  for (std::size_t index = 0; index < filter.ties.size(); ++index)
+    ties.push_back({{filter.ties[index]}, {0, tally.ties[index]}});
+  for (std::size_t index = 0; const auto& [values, spare, before] : segments) {
+    const std::span copy{static_cast<T*>(target) + before, values.size()};
+    std::ranges::copy(values, copy.begin());
+    parts.push_back({filter.brackets[index].values,
+                     source.dropped_below + tally.neginfs + tally.dropped_below[index] + before, input_of<T>(copy),
+                     true, ties});
+    ++index;
   }
-  return excerpt;
 }
 
-template Excerpt Excerpt::of(const Reader<float>&, const Filter<float>&, const Tally&, void*);
-template Excerpt Excerpt::of(const Reader<double>&, const Filter<double>&, const Tally&, void*);
+template void Excerpt::add(const Filter<float>&, const Tally&, std::span<const Segment<float>>, const Part&, void*);
+template void Excerpt::add(const Filter<double>&, const Tally&, std::span<const Segment<double>>, const Part&, void*);
 
-const Excerpt::Part* Excerpt::find(Range range) const {
-  const auto part = std::ranges::find_if(parts, [&](const Part& one) { return range.high <= one.range.high; });
-  return part != parts.end() && part->range.low <= range.low ? &*part : nullptr;
+bool Excerpt::covers(Range range) const {
+  return std::ranges::any_of(parts, [&](const Part& part) { return is_within(range, part.range); });
 }
 
 ShardWorker::ShardWorker(std::size_t largest) {
@@ -53,49 +101,34 @@ ShardWorker::ShardWorker(std::size_t largest) {
 
 std::vector<Range> ShardWorker::sample(const Input& shard, std::span<const double> fractions) const {
   if (shard.size < fewest_to_narrow || is_worth_counting(shard)) return {};
-  return with_reader(shard, workers_, [&](auto& reader) { return sample_ranges(reader, fractions, 1); });
+  // What a shard keeps is worked on about twice, so a larger sample pays.
+  const std::int64_t planned = CpuSample::size_for(2 * shard.size, fractions);
+  return with_reader(shard, workers_, [&](auto& reader) { return sample_ranges(reader, fractions, planned, 1); });
 }
 
-void ShardWorker::narrow(Excerpt& excerpt, const std::vector<Range>& ranges) const {
-  if (excerpt.values.size < fewest_to_narrow || ranges.empty()) return;
-  const Input source = excerpt.values;
-  with_reader(source, workers_, [&]<class T>(Reader<T>& reader) {
-    const std::optional<Filter<T>> filter = filter_for(reader, ranges);
-    if (!filter) return;
-    const Tally tally = filter_pass(reader, *filter, nullptr);
-    const std::int64_t kept = reader.overflowed() ? source.size : std::ssize(reader.candidates());
-    // A copy is overwritten, but new memory must stay small beside the shard.
-    if (kept >= source.size / (excerpt.is_copy ? 1 : 32)) return;
-    const Tensor memory = excerpt.is_copy ? excerpt.memory : Tensor::empty({kept + 1}, dtype_of<T>);
-    Excerpt narrower =
-        Excerpt::of(reader, *filter, tally, excerpt.is_copy ? const_cast<void*>(source.data) : memory.data());
-    for (Excerpt::Part& part : narrower.parts) part.dropped_below += excerpt.find(part.range)->dropped_below;
-    std::ranges::move(excerpt.ties, std::back_inserter(narrower.ties));
-    narrower.memory = memory;
-    excerpt = std::move(narrower);
-  });
-}
-
-void ShardWorker::count(const Excerpt& excerpt, std::span<const CountedWindow> windows, double* counters) const {
-  with_reader(excerpt.values, workers_, [&]<class T>(Reader<T>& reader) {
-    const Tally tally = reader.without_non_finite().pass([&](const Tile<T>& tile) {
-      for (const CountedWindow& one : windows)
-        reader.run().count_window(tile.values, one.window, counters + one.first_counter);
-      return std::size_t{0};
-    });
-    for (const auto& [window, range, first_counter] : windows) {
-      double* const own = counters + first_counter;
-      own[0] += static_cast<double>(tally.neginfs + excerpt.find(range)->dropped_below);
-      for (const auto& [values, before] : excerpt.ties) {
-        std::size_t index = std::ranges::lower_bound(values, range.low) - values.begin();
-        own[0] += static_cast<double>(before[index]);
-        for (; index < values.size() && values[index] <= range.high; ++index) {
-          const int counter = window.counter_of(static_cast<T>(values[index]));
-          if (counter > 0) own[counter] += static_cast<double>(before[index + 1] - before[index]);
-        }
+void ShardWorker::count(Excerpt& excerpt, std::span<const CountedWindow> windows, double* counters) const {
+  const auto windows_in = [&](const Excerpt::Part& part) {
+    return windows | std::views::filter([&](const CountedWindow& one) { return is_within(one.range, part.range); });
+  };
+  for (Excerpt::Part& part : std::exchange(excerpt.parts, {})) {
+    std::vector<Range> ranges;
+    for (const CountedWindow& one : windows_in(part)) ranges.push_back(one.range);
+    if (!ranges.empty())
+      with_reader(part.values, workers_, [&](auto& reader) { narrow(part, ranges, reader, excerpt); });
+  }
+  for (const Excerpt::Part& part : excerpt.parts) {
+    with_reader(part.values, workers_, [&]<class T>(Reader<T>& reader) {
+      const Tally tally = reader.without_non_finite().pass([&](const Tile<T>& tile) {
+        for (const CountedWindow& one : windows_in(part))
+          reader.run().count_window(tile.values, one.window, counters + one.first_counter);
+        return std::size_t{0};
+      });
+      for (const CountedWindow& one : windows_in(part)) {
+        counters[one.first_counter] += static_cast<double>(tally.neginfs + part.dropped_below);
+        for (const ValueCounts& ties : part.ties) count_ties<T>(ties, one, counters + one.first_counter);
       }
-    }
-  });
+    });
+  }
 }
 
 void ShardWorker::count_bins(const Input& shard, const Bins& bins, std::span<double> counts) const {

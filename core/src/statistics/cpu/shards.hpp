@@ -7,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include "statistics/cpu/brackets.hpp"
 #include "statistics/cpu/narrow_types.hpp"
 
 namespace spotter::detail::statistics::cpu {
@@ -15,28 +16,29 @@ namespace spotter::detail::statistics::cpu {
 struct Excerpt {
   struct Part {
     Range range;
-    /// The values below the range that are in neither `values` nor `ties`, minus infinity included.
+    /// The values below the range that are neither among `values` nor ties, minus infinity included.
     std::int64_t dropped_below;
+    /// In no particular order. They need not be finite, or lie in the range.
+    Input values{};
+    /// Whether they may be overwritten.
+    bool is_copy = false;
+    /// Further values, which need not lie in the range either.
+    std::vector<ValueCounts> ties{};
   };
 
   /// Ascending and apart.
   std::vector<Part> parts{};
-  /// In no particular order. They need not be finite, or lie in a part.
-  Input values{};
-  std::vector<ValueCounts> ties{};
-  /// Whether `values` may be overwritten.
-  bool is_copy = false;
-  /// Holds `values`, unless the shard or the engine's scratch does.
+  /// Holds values, where neither the shard nor the engine's scratch does.
   Tensor memory{};
 
-  /// The part that covers a range, or null.
-  [[nodiscard]] const Part* find(Range range) const;
+  static Excerpt whole(const Input& shard) { return {.parts = {{everything, 0, shard}}}; }
 
-  static Excerpt whole(const Input& shard) { return {.parts = {{everything, 0}}, .values = shard}; }
+  [[nodiscard]] bool covers(Range range) const;
 
-  /// Of a reader's candidates after filter_pass(), copied to `memory`.
+  /// Appends a part for each segment of `source`, which it copies to `target`.
   template <class T>
-  static Excerpt of(const Reader<T>& reader, const Filter<T>& filter, const Tally& tally, void* memory);
+  void add(const Filter<T>& filter, const Tally& tally, std::span<const Segment<T>> segments, const Part& source,
+           void* target);
 };
 
 /// What passes between the search across ranks and the pass over one shard.
@@ -79,11 +81,8 @@ class ShardWorker {
   /// As sample_ranges().
   [[nodiscard]] std::vector<Range> sample(const Input& shard, std::span<const double> fractions) const;
 
-  /// Leaves only what lies in the ranges, which its parts cover, if that is much less.
-  void narrow(Excerpt& excerpt, const std::vector<Range>& ranges) const;
-
-  /// Adds to the counters of windows that the excerpt's parts cover.
-  void count(const Excerpt& excerpt, std::span<const CountedWindow> windows, double* counters) const;
+  /// Adds to the counters of windows that the excerpt covers, and leaves little else in it.
+  void count(Excerpt& excerpt, std::span<const CountedWindow> windows, double* counters) const;
 
   /// Adds to the counts of a histogram of the whole tensor.
   void count_bins(const Input& shard, const Bins& bins, std::span<double> counts) const;

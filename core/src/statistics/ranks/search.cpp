@@ -49,7 +49,7 @@ class Shard {
       pair += 2;
     }
     settle();
-    const auto is_covered = [&](const Wanted& one) { return notes.excerpt->find(range_of(one)) != nullptr; };
+    const auto is_covered = [&](const Wanted& one) { return notes.excerpt->covers(range_of(one)); };
     excerpt_ = notes.excerpt && std::ranges::all_of(wanted_, is_covered) ? *std::move(notes.excerpt)
                                                                          : cpu::Excerpt::whole(input_);
   }
@@ -75,11 +75,7 @@ class Shard {
   }
 
   void count_on_cpu(const cpu::ShardWorker& worker, double* counters) {
-    std::vector<cpu::Range> ranges;
-    ranges.reserve(windows_.size());
-    for (const cpu::CountedWindow& one : windows_) ranges.push_back(one.range);
-    worker.narrow(excerpt_, ranges);
-    if (!windows_.empty()) worker.count(excerpt_, windows_, counters);
+    worker.count(excerpt_, windows_, counters);
     if (bins_ > 0)
       worker.count_bins(input_, {head_.min, head_.max, bins_}, {counters + first_bin_, counters + first_bin_ + bins_});
   }
