@@ -12,8 +12,8 @@ namespace {
 /// More threads would gain nothing, since memory is the limit, and would pass the bound on scratch.
 constexpr int most_workers = 32;
 
-/// Waking a thread takes about as long as reading this many elements.
-constexpr std::int64_t elements_worth_a_worker = 500'000;
+/// Waking a thread takes about as long as measuring this many elements.
+constexpr std::int64_t elements_worth_a_worker = 100'000;
 
 /// Each of the two buffers may have this much beside a tenth of the input.
 constexpr std::size_t buffer_allowance = std::size_t{8} << 20;
@@ -39,9 +39,11 @@ class Plan final : public DevicePlan {
     std::iota(order_.begin(), order_.end(), 0);
     std::stable_sort(order_.begin(), order_.end(),
                      [&](auto a, auto b) { return bytes_of(inputs[a]) > bytes_of(inputs[b]); });
-    // A tensor that would keep one worker busy for half the call is shared among all.
-    while (workers_ > 1 && shared_ < order_.size() && bytes_of(inputs[order_[shared_]]) > bytes / (2 * workers_))
-      ++shared_;
+    // A tensor that would keep one worker busy for half the call is shared among all, if it has blocks to share.
+    const auto is_shared = [&](const Input& input) {
+      return bytes_of(input) > bytes / (2 * workers_) && blocks_of(input) > 1;
+    };
+    while (workers_ > 1 && shared_ < order_.size() && is_shared(inputs[order_[shared_]])) ++shared_;
 
     // Room for a whole tensor speeds up only rare cases, and shards have better use for it.
     if (shard_bytes > 0) largest_decoded = largest_decoded / 5 + (std::size_t{1} << 20);
