@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
-from compare import BIN, output, table
+from common import BIN, output, table
 
 FAULTS = ["nan-input", "huge-lr", "tiny-lr", "dead-relu", "deep-sigmoid", "zero-init", "detached-layer", "overfit"]
 HEALTHY = ["diagnose", "fashion_mnist", "tabular", "torch_convnet"]

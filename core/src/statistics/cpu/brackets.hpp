@@ -41,7 +41,8 @@ struct Segment {
 template <class T>
 std::vector<Segment<T>> split_by_bracket(const Reader<T>& reader, const Filter<T>& filter);
 
-/// Looks for each wanted rank in range `(place + 1) / 2`. One that lies elsewhere becomes NaN. Destroys the segments.
+/// Looks for each wanted rank in its range. Place 0 is the minimum, then come two for each fraction, and then the
+/// maximum. A rank that lies elsewhere gets NaN. Destroys the segments.
 template <class T>
 void select_in_brackets(const Filter<T>& filter, const Tally& tally, std::span<const Segment<T>> segments,
                         std::span<const Range> ranges, std::span<Wanted<T>> wanted);

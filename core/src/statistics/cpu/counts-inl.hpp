@@ -109,21 +109,25 @@ void find_bins(std::span<const T> values, const Bins& bins, Bin* HWY_RESTRICT fo
   const T* HWY_RESTRICT const source = values.data();
   std::size_t index = 0;
   if (estimate.count == 1) return std::fill(found, found + values.size(), 0);
+  const auto origin = static_cast<T>(in_range ? estimate.origin : 0);
+  const auto density = static_cast<T>(in_range ? estimate.density : 0);
+  const auto bin_at = [&, last = static_cast<T>(estimate.count - 0.5)](std::size_t one, double error) HWY_ATTR {
+    return static_cast<int>(std::min((source[index + one] - origin) * density, last) + static_cast<T>(error));
+  };
+  // A value on an edge is often a tie.
+  std::pair<T, Bin> latest{origin, 0};
   for (; in_range && doubt < 0.25 && index + run <= values.size(); index += run) {
-    const auto bin_at = [&, origin = static_cast<T>(estimate.origin), density = static_cast<T>(estimate.density)](
-                            std::size_t one, double error) HWY_ATTR {
-      return static_cast<int>((source[index + one] - origin) * density + static_cast<T>(error));
-    };
     for (std::size_t line = 0; line < run; line += 64 / sizeof(T)) prefetch_ahead(source + index + line);
     int unsure = 0;
     for (std::size_t one = 0; one < run; ++one) {
       found[index + one] = static_cast<Bin>(bin_at(one, -doubt));
       unsure |= bin_at(one, -doubt) ^ bin_at(one, doubt);
     }
-    if (HWY_LIKELY(unsure == 0)) continue;
-    for (std::size_t one = 0; one < run; ++one) {
-      if (bin_at(one, -doubt) != bin_at(one, doubt))
-        found[index + one] = static_cast<Bin>(bins.index(source[index + one]));
+    for (std::size_t one = 0; HWY_UNLIKELY(unsure != 0) && one < run; ++one) {
+      if (bin_at(one, -doubt) == bin_at(one, doubt)) continue;
+      if (const T value = source[index + one]; value != latest.first)
+        latest = {value, static_cast<Bin>(bins.index(value))};
+      found[index + one] = latest.second;
     }
   }
   for (; index < values.size(); ++index) found[index] = static_cast<Bin>(bins.index(source[index]));

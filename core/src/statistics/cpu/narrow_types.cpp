@@ -43,12 +43,13 @@ class CountedValues {
   CountedValues(DType dtype, std::span<PatternCounter> counters, RecordHead& head)
       : values_{values_of(dtype)}, counters_{counters} {
     if (size_of(dtype) == 1) byte_counts_ = PatternCounter::take_bytes(counters);
-    const std::size_t sign = dtype < DType::uint8 ? values_.size() / 2 : 0;
+    const std::size_t half = values_.size() / 2;
+    const std::size_t sign = std::signbit(values_[half]) ? half : 0;
+    const bool negatives_descend = values_[half + 1] < values_[half];
     Contents contents;
     for (std::size_t place = 0; place < values_.size(); place += run_length) {
       // The patterns with a sign come first, and those of floats descend.
-      const std::size_t first =
-          dtype < DType::int8 && place < sign ? values_.size() - run_length - place : place ^ sign;
+      const std::size_t first = negatives_descend && place < sign ? values_.size() - run_length - place : place ^ sign;
       if (!read(first, contents, head)) continue;
       runs_.push_back({first, finite(), std::reduce(contents.counts.begin(), contents.counts.end())});
     }

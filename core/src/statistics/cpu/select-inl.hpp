@@ -155,7 +155,7 @@ void select_above(T floor, int depth, std::span<T> values, T* spare, std::int64_
     if (last - first < 0.1F) {
       // Ranks that lie together are nearly always in a band around their place, and the rest need not be kept.
       const float margin =
-          0.03F + (values.size() < worth_a_larger_sample ? 0.4F : 0.3F) * std::sqrt(first * (1 - first));
+          0.03F + (values.size() < worth_a_larger_sample ? 0.4F : 0.3F) * std::sqrt(first * std::max(1 - first, 0.0F));
       const auto [low, high] = values_at(first - margin, last + margin);
       std::int64_t start = first_rank;
       const std::span<T> band = keep_between<T>(values, low, high, spare, start);

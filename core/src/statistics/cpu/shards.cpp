@@ -94,7 +94,7 @@ bool Excerpt::covers(Range range) const {
 }
 
 ShardWorker::ShardWorker(std::size_t largest) {
-  const std::size_t bytes = std::min<std::size_t>(largest / 512 * 64, 4 << 20) + (64 << 10);
+  const std::size_t bytes = std::min<std::size_t>(largest / 512 * 64, 1 << 20) + (64 << 10);
   memory_ = Tensor::empty({static_cast<std::int64_t>(Workers::scratch_bytes(1, bytes))}, DType::uint8);
   workers_ = Workers::in(static_cast<std::byte*>(memory_.data()), 1, bytes);
 }
