@@ -23,7 +23,7 @@ void scatter(const std::vector<double>& numbers, std::vector<TensorStatistics>& 
       tensor.*field = numbers.empty() ? -1 : static_cast<std::int64_t>(*next++);
     } else {
       (tensor.*field).resize(numbers.size() / tensors.size());
-      for (auto& number : tensor.*field) number = static_cast<typename T::value_type>(*next++);
+      for (auto& number : tensor.*field) number = static_cast<std::ranges::range_value_t<T>>(*next++);
     }
   }
 }

@@ -239,6 +239,7 @@ void select_in_brackets(const Filter<T>& filter, const Tally& tally, std::span<c
   }
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): T is a type
 #define SPOTTER_INSTANTIATE(T)                                                                          \
   template std::vector<Range> sample_ranges(Reader<T>&, std::span<const double>, std::int64_t, double); \
   template std::optional<Filter<T>> filter_for(Reader<T>&, const std::vector<Range>&, double);          \
@@ -246,7 +247,8 @@ void select_in_brackets(const Filter<T>& filter, const Tally& tally, std::span<c
   template std::vector<Segment<T>> split_by_bracket(const Reader<T>&, const Filter<T>&);                \
   template void select_in_brackets(const Filter<T>&, const Tally&, std::span<const Segment<T>>,         \
                                    std::span<const Range>, std::span<Wanted<T>>);
-SPOTTER_INSTANTIATE(float)   // NOLINT(bugprone-macro-parentheses)
-SPOTTER_INSTANTIATE(double)  // NOLINT(bugprone-macro-parentheses)
+// NOLINTEND(bugprone-macro-parentheses)
+SPOTTER_INSTANTIATE(float)
+SPOTTER_INSTANTIATE(double)
 
 }  // namespace spotter::detail::statistics::cpu

@@ -10,7 +10,7 @@ constexpr std::int64_t most_digits = 32766;
 
 template <class T>
 LogDigits<T> digits_spanning(T centre, T nearest, T farthest, std::int64_t count) {
-  using Bits = typename LogDigits<T>::Bits;
+  using Bits = std::make_signed_t<Key<T>>;
   const auto base = std::bit_cast<Bits>(std::abs(nearest));
   const Bits span = std::bit_cast<Bits>(std::abs(farthest)) - base;
   int shift = 0;

@@ -105,7 +105,7 @@ class CountedValues {
     }
     std::copy_n(&values_[first], run_length, contents.values.begin());
     // Infinities and NaNs are the last patterns of each sign.
-    for (std::size_t index = run_length; index-- > 0 && !std::isfinite(contents.values[index]);) {
+    for (std::size_t index = run_length - 1; index < run_length && !std::isfinite(contents.values[index]); --index) {
       const float value = std::exchange(contents.values[index], 0);
       (std::isnan(value) ? head.nans
        : value > 0       ? head.posinfs

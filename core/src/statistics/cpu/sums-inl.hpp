@@ -41,7 +41,7 @@ class Counter {
       // Lane by lane, since the total need not fit one.
       hwy::MakeUnsigned<T> counts[lanes_of<T>];
       hn::StoreU(counts_, du, counts);
-      return std::accumulate(counts, counts + lanes_of<T>, std::int64_t{0});
+      return static_cast<std::int64_t>(std::accumulate(counts, counts + lanes_of<T>, std::uint64_t{0}));
     }
   }
 
