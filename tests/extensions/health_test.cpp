@@ -7,6 +7,7 @@
 #include <sstream>
 
 #include "nn/models.hpp"
+#include "support/held_stream.hpp"
 
 using namespace spotter;
 using namespace spotter::test;
@@ -222,17 +223,15 @@ TEST_CASE("the flight recorder has every step that the report passes over", "[de
 }
 
 TEST_CASE("a healthy step with every check on neither waits nor allocates", "[cuda]") {
-  if (!has_cuda_counters()) return;
   Trainer trainer{nn::classifier(small_model(), {nn::Adam{}, {nn::NonFiniteGuard{}}}, small_data(8).batches(4)),
                   iterations(12)};
   trainer.extend(ParameterStatistics{{.update = true}});
   trainer.extend(ActivationStatistics{});
   trainer.extend(HealthCheck{});
-  std::vector<std::pair<std::optional<std::int64_t>, std::optional<std::int64_t>>> counts;
-  trainer.extend(
-      [&](Context&) { counts.emplace_back(cuda_counter("main_thread_syncs"), cuda_counter("malloc_calls")); });
+  WarmSteps warm{8, 12};
+  trainer.extend([&](Context& context) { warm.after(context.progress().iteration); });
   trainer.run();
-  CHECK(counts.back() == counts[7]);
+  warm.check();
 }
 
 TEST_CASE("a layer whose outputs stay at the ends of their range is saturated", "[device]") {

@@ -2,6 +2,7 @@
 
 #include "nn/models.hpp"
 #include "nn/recorded.hpp"
+#include "support/held_stream.hpp"
 
 using namespace spotter;
 using namespace spotter::test;
@@ -61,8 +62,13 @@ TEST_CASE("gradient noise has Chainer's falling variance", "[device]") {
 TEST_CASE("clipping spreads no NaN, and skips that update without a wait (Q26)", "[device]") {
   nn::Optimizer optimizer{nn::MomentumSGD{1}, {nn::GradientClipping{1}}};
   const nn::Weights weights{weight("good", {1}, {3}), weight("bad", {2}, {NAN})};
+  // Loading a kernel may wait, so another optimizer goes first.
+  nn::Optimizer{nn::MomentumSGD{1}, {nn::GradientClipping{1}}}.update(
+      {weight("warm", {1}, {3}), weight("up", {1}, {3})});
   const auto waits = cuda_counter("host_syncs");
+  HeldStream held;
   optimizer.update(weights);
+  CHECK(held.release());
   CHECK(cuda_counter("host_syncs") == waits);
   CHECK(std::isnan(optimizer.gradient_norm()->item()));
   CHECK(weights[0].weight.grad()->to_host() == Numbers{3});

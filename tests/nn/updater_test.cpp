@@ -4,6 +4,7 @@
 
 #include "nn/models.hpp"
 #include "nn/recorded.hpp"
+#include "support/held_stream.hpp"
 
 using namespace spotter;
 using namespace spotter::test;
@@ -153,7 +154,6 @@ TEST_CASE("evaluation weights a short last batch, and refuses an iterator that r
 }
 
 TEST_CASE("a warm step allocates nothing, and the training thread does not wait", "[cuda]") {
-  if (!has_cuda_counters()) return;
   const ScratchFolder folder;
   const nn::Sequential model = small_model(device(), 5000);
   Trainer trainer{nn::classifier(model, {nn::Adam{}, {nn::GradientClipping{}}}, small_data(8).batches(4)),
@@ -162,14 +162,10 @@ TEST_CASE("a warm step allocates nothing, and the training thread does not wait"
   trainer.extend(Evaluator{nn::evaluation(model, small_data(5).batches(3))});
   trainer.extend(FailOnNonNumber{});
   trainer.extend(Hdf5Reporter{folder / "report.h5"});
-  std::vector<Iterations> counts;
-  trainer.extend(
-      [&](Context&) {
-        counts.push_back({*cuda_counter("malloc_calls"), *cuda_counter("main_thread_syncs")});
-      },
-      {.trigger = manual_schedule({iterations(4), iterations(14)})});
+  WarmSteps warm{4, 14};
+  trainer.extend([&](Context& context) { warm.after(context.progress().iteration); });
   trainer.run();
-  CHECK(counts.at(0) == counts.at(1));
+  warm.check();
 }
 
 TEST_CASE("a loop of one's own over a Sequential shows its gradients", "[device]") {

@@ -6,7 +6,7 @@
 #include <numeric>
 #include <thread>
 
-#include "support/test.hpp"
+#include "support/held_stream.hpp"
 
 using namespace spotter;
 using test::says;
@@ -225,8 +225,12 @@ TEST_CASE("Warm tensors and values neither allocate nor wait", "[cuda]") {
   const auto allocations = test::cuda_counter("malloc_calls");
   const auto pool_allocations = test::cuda_counter("malloc_async_calls");
   const auto waits = test::cuda_counter("host_syncs");
+  const std::size_t free = test::free_gpu_bytes();
+  test::HeldStream held;
   Value last;
   for (int i = 0; i < 20; ++i) last = step();
+  CHECK(held.release());
+  CHECK(test::free_gpu_bytes() == free);
   CHECK(test::cuda_counter("malloc_calls") == allocations);
   CHECK(test::cuda_counter("malloc_async_calls") == pool_allocations);
   CHECK(test::cuda_counter("host_syncs") == waits);

@@ -7,15 +7,17 @@
 #include <iostream>
 #include <spotter/statistics.hpp>
 
-#include "support/test.hpp"
+#include "support/held_stream.hpp"
 
 using namespace spotter;
 using namespace spotter::test;
 
 namespace {
 
-/// Device and pinned memory that has not been freed.
-std::int64_t held_bytes() { return *cuda_counter("leaked_bytes"); }
+/// Device and pinned memory that has not been freed. Without counters it is only the device's, give or take a constant.
+std::int64_t held_bytes() {
+  return cuda_counter("leaked_bytes").value_or(-static_cast<std::int64_t>(free_gpu_bytes()));
+}
 
 /// Installs an allocator for a scope.
 struct Installed {
@@ -27,11 +29,16 @@ struct Installed {
 }  // namespace
 
 TEST_CASE("a stream that is dropped, busy or not, leaves its memory to others", "[cuda]") {
-  if (!has_cuda_counters()) return;
   const bool busy = GENERATE(true, false);
   const auto work = [&] {
-    const Value value{Tensor::zeros({1'000'000}, DType::float32, Stream::create(device()))};
-    if (!busy) CHECK(value.to_host().back() == 0);
+    std::optional<HeldStream> hold;
+    {
+      const Stream stream = Stream::create(device());
+      const Value value{Tensor::zeros({1'000'000}, DType::float32, stream)};
+      if (busy) hold.emplace(stream);
+      if (!busy) CHECK(value.to_host().back() == 0);
+    }
+    if (busy) CHECK(hold->release());
   };
   work();
   REQUIRE(cudaDeviceSynchronize() == cudaSuccess);
