@@ -2,6 +2,7 @@
 
 import argparse
 import csv
+import itertools
 import json
 import os
 import shutil
@@ -12,24 +13,33 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from common import BIN, MODELS, REAL, RELEASE_BIN, output, peer_rows, table, timed
-from engine import cpu
+from common import BIN, KINDS, MODELS, REAL, RELEASE_BIN, output, peer_rows, real_file, table, timed
+from engine import DTYPES, cpu
 
 GPU_PEERS = {"cupy": "CuPy {}, `percentile`", "torch-cuda": "PyTorch {}, `quantile`"}
 
 
 def gpu() -> None:
-    try:
-        results: dict[str, Any] = {model: json.loads(output(BIN / "bench_gpu", model)) for model in MODELS}
-    except FileNotFoundError:
+    if not (BIN / "bench_gpu").exists():
         return print("GPU: not measured. This build has no CUDA.\n")
+    files = list(itertools.product(MODELS, KINDS, DTYPES))
+    try:
+        results: dict[tuple[str, str, str], Any] = {
+            file: json.loads(output(BIN / "bench_gpu", real_file(*file))) for file in files
+        }
     except subprocess.CalledProcessError as error:
         return print(f"GPU: not measured. {error.stderr}")
-    print(f"GPU: {results['gpt2']['device']}.\n")
-    ours = {model: results[model]["spotter"] for model in MODELS}
-    cases = {"read": "One read of the data", "spotter": "**Spotter**", "sort": "`cub::DeviceRadixSort` of each tensor"}
-    rows = [[title, *(timed(results[m][case], ours[m]) for m in MODELS)] for case, title in cases.items()]
-    table(["Time, and times Spotter's", *MODELS.values()], [*rows, *peer_rows(GPU_PEERS, ours)])
+    print(f"GPU: {results[files[0]]['device']}.\n")
+    cases = {"read": "One read", "spotter": "**Spotter**", "sort": "`cub::DeviceRadixSort` of each tensor"}
+    table(
+        ["Time, and times one read's", *cases.values()],
+        (
+            [f"{MODELS[model]}, {kind}, {dtype}", *(timed(ms[case], ms["read"]) for case in cases)]
+            for (model, kind, dtype), ms in results.items()
+        ),
+    )
+    ours = {model: results[model, "weights", "float32"]["spotter"] for model in MODELS}
+    table(["Float32 weights: time, and times Spotter's", *MODELS.values()], peer_rows(GPU_PEERS, ours))
 
 
 def step_ms(launcher: list[object], *flags: object, programs: Path = BIN) -> float:

@@ -1,16 +1,19 @@
-// bench_gpu MODEL [DIVISOR]: the GPU engine beside one read of the data and beside cub::DeviceRadixSort of each tensor,
-// as JSON in milliseconds. It fails unless the engine's percentiles equal the sort's. DIVISOR shrinks every tensor.
+// bench_gpu [FILE.safetensors [DIVISOR]]: the GPU engine beside one read of the data and beside cub::DeviceRadixSort of
+// each tensor, as JSON in milliseconds. It fails unless the engine's percentiles equal the sort's. DIVISOR shortens
+// every tensor, and times one call. Without a file it tries a few random values of each width, which checks the
+// program.
 
 #include <algorithm>
+#include <array>
 #include <chrono>
+#include <cmath>
 #include <cub/device/device_radix_sort.cuh>
 #include <iomanip>
 #include <iostream>
-#include <spotter/nn/random.hpp>
+#include <random>
+#include <spotter/interop/tensor_file.hpp>
 #include <spotter/runtime.hpp>
 #include <spotter/statistics.hpp>
-
-#include "models.hpp"
 
 using namespace spotter;
 
@@ -20,90 +23,148 @@ void check(cudaError_t status) {
   if (status != cudaSuccess) throw std::runtime_error{cudaGetErrorString(status)};
 }
 
-__global__ void read_kernel(const uint4* packs, std::int64_t count, unsigned* result) {
+int attribute(cudaDeviceAttr which) {
+  int value = 0;
+  check(cudaDeviceGetAttribute(&value, which, 0));
+  return value;
+}
+
+__global__ void read_kernel(uint4* packs, std::int64_t count) {
   unsigned bits = 0;
 #pragma unroll 4
   for (std::int64_t i = blockIdx.x * blockDim.x + threadIdx.x; i < count; i += gridDim.x * blockDim.x) {
     const uint4 pack = packs[i];
     bits ^= pack.x ^ pack.y ^ pack.z ^ pack.w;
   }
-  // Almost never true, but the compiler cannot know.
-  if (bits == 0x12345678) *result = bits;
+  // The compiler cannot drop the loads, since it does not know the size of the grid.
+  if (gridDim.y > 1) packs->x = bits;
 }
 
-/// From the call until the GPU is idle again, so that launches count.
-template <class Work>
-double best_milliseconds(int repeats, Work work) {
-  std::chrono::duration<double, std::milli> best = std::chrono::hours{1};
-  for (int repeat = 0; repeat <= repeats; ++repeat) {
+void read_once(const Tensor& bytes) {
+  static const int processors = attribute(cudaDevAttrMultiProcessorCount);
+  read_kernel<<<8 * processors, 256>>>(static_cast<uint4*>(bytes.data()), bytes.size() / 16);
+}
+
+/// A copy of some tensors on the GPU, in one block of memory and aligned as an allocator would.
+struct Model {
+  Tensor memory;
+  std::vector<TensorView> tensors;
+
+  explicit Model(const std::vector<TensorView>& sources) {
+    const auto padded = [](const TensorView& tensor) { return std::int64_t(tensor.bytes() + 255) / 256 * 256; };
+    std::int64_t bytes = 0;
+    for (const TensorView& source : sources) bytes += padded(source);
+    memory = Tensor::zeros({bytes}, DType::uint8, Device::cuda());
+    std::uint8_t* next = memory.data<std::uint8_t>();
+    for (const TensorView& source : sources) {
+      tensors.emplace_back(next, source.dtype(), source.shape(), Device::cuda()).copy_from(source);
+      next += padded(source);
+    }
+  }
+};
+
+/// Sorts by bit pattern, which costs the same as by value, and serves FP8 too. Without scratch it returns the bytes
+/// that it needs.
+std::size_t sort(const TensorView& tensor, const TensorView& sorted, const Tensor* scratch) {
+  std::size_t bytes = scratch != nullptr ? scratch->bytes() : 0;
+  const auto sort_as = [&]<class Bits>(Bits) {
+    check(cub::DeviceRadixSort::SortKeys(scratch != nullptr ? scratch->data() : nullptr, bytes,
+                                         static_cast<const Bits*>(tensor.data()), static_cast<Bits*>(sorted.data()),
+                                         static_cast<int>(tensor.size())));
+  };
+  const std::size_t width = size_of(tensor.dtype());
+  width == 1 ? sort_as(std::uint8_t{}) : width == 2 ? sort_as(std::uint16_t{}) : sort_as(std::uint32_t{});
+  return bytes;
+}
+
+/// The finite values of a tensor that sort() has written, in ascending order.
+std::vector<double> ascending(const TensorView& sorted) {
+  std::vector<double> values = sorted.to_host();
+  std::erase_if(values, [](double value) { return !std::isfinite(value); });
+  const auto negative = std::ranges::find_if(values, [](double value) { return std::signbit(value); });
+  if (sorted.dtype() < DType::int8) std::reverse(negative, values.end());
+  std::rotate(values.begin(), negative, values.end());
+  return values;
+}
+
+void compare(const Model& model, const Model& sorted) {
+  const StatisticsOptions options{.interpolation = Interpolation::lower};
+  const std::vector<TensorStatistics> results = StatisticsEngine{}.compute(model.tensors, options).to_host();
+  for (std::size_t index = 0; index < results.size(); ++index) {
+    const std::vector<double> values = ascending(sorted.tensors[index]);
+    for (std::size_t which = 0; which < options.percentiles.size() && !values.empty(); ++which) {
+      const double position = static_cast<double>(values.size() - 1) * (options.percentiles[which] / 100);
+      if (results[index].percentiles[which] != values[static_cast<std::size_t>(position)]) {
+        throw std::runtime_error{"Tensor " + std::to_string(index) + " differs from its sort."};
+      }
+    }
+  }
+}
+
+void measure(const std::vector<TensorView>& tensors, int rounds) {
+  const Device device = Device::cuda();
+  const std::array copies{Model{tensors}, Model{tensors}};
+  const Model sorted{tensors};
+  std::size_t bytes = 1;
+  for (const TensorView& tensor : sorted.tensors) bytes = std::max(bytes, sort(tensor, tensor, nullptr));
+  const Tensor scratch = Tensor::empty({static_cast<std::int64_t>(bytes)}, DType::uint8, device);
+  const std::int64_t cache_bytes = rounds > 1 ? attribute(cudaDevAttrL2CacheSize) : 128;
+  const Tensor other_data = Tensor::zeros({2 * cache_bytes}, DType::uint8, device);
+  StatisticsEngine engine;
+
+  // The cases take turns, the copies alternate, and each call starts with other data in the cache. A time runs from the
+  // call until the GPU is idle again, so that launches count.
+  std::array<double, 3> best{INFINITY, INFINITY, INFINITY};
+  const auto time = [&](double& least, auto work) {
+    read_once(other_data);
     check(cudaDeviceSynchronize());
     const auto start = std::chrono::steady_clock::now();
     work();
     check(cudaDeviceSynchronize());
-    best = std::min<decltype(best)>(best, std::chrono::steady_clock::now() - start);
+    least =
+        std::min(least, std::chrono::duration<double, std::milli>{std::chrono::steady_clock::now() - start}.count());
+  };
+  for (int round = 0; round < rounds; ++round) {
+    const Model& model = copies[round % 2];
+    time(best[0], [&] { read_once(model.memory); });
+    time(best[1], [&] { static_cast<void>(engine.compute(model.tensors)); });
+    time(best[2], [&] {
+      for (std::size_t i = 0; i < tensors.size(); ++i) sort(model.tensors[i], sorted.tensors[i], &scratch);
+    });
   }
-  return best.count();
+  compare(copies[0], sorted);
+  std::cout << R"({"device": )" << std::quoted(device.description()) << R"(, "read": )" << best[0] << R"(, "spotter": )"
+            << best[1] << R"(, "sort": )" << best[2] << "}\n";
 }
 
-void run(const std::string& model, std::int64_t divisor) {
-  const Device device = Device::cuda();
-  const int repeats = divisor == 1 ? 20 : 0;
-  std::vector<std::int64_t> sizes = sizes_of(model);
-  std::int64_t total = 0;
-  for (std::int64_t& size : sizes) total += size = (size + divisor - 1) / divisor;
-  const Tensor all = nn::Random{1}.normal({total}, device);
-  const Tensor sorted = Tensor::empty({total}, DType::float32, device);
+void measure_file(const char* path, std::int64_t divisor) {
+  const TensorFile file{path};
   std::vector<TensorView> tensors;
-  std::int64_t start = 0;
-  for (const std::int64_t size : sizes) {
-    tensors.push_back(all.rows(start, start + size));
-    start += size;
+  for (const StoredTensor& stored : file.tensors()) {
+    const TensorView whole = file.read(stored.name);
+    if (size_of(whole.dtype()) > 4)
+      throw std::runtime_error{stored.name + " has 64 bits, and the sort takes up to 32."};
+    if (whole.size() > 0)
+      tensors.push_back(whole.reshape({whole.size()}).rows(0, (whole.size() + divisor - 1) / divisor));
   }
-  const auto sorted_like = [&](const TensorView& tensor) {
-    return sorted.data<float>() + (tensor.data<float>() - all.data<float>());
-  };
+  measure(tensors, divisor == 1 ? 20 : 1);
+}
 
-  int processors = 0;
-  check(cudaDeviceGetAttribute(&processors, cudaDevAttrMultiProcessorCount, device.index()));
-  const double read = best_milliseconds(repeats, [&] {
-    read_kernel<<<8 * processors, 256>>>(static_cast<const uint4*>(all.data()), total / 4,
-                                         static_cast<unsigned*>(sorted.data()));
-  });
-
-  StatisticsEngine engine;
-  const double ours = best_milliseconds(repeats, [&] { static_cast<void>(engine.compute(tensors)); });
-
-  std::size_t bytes = 0;
-  check(
-      cub::DeviceRadixSort::SortKeys(nullptr, bytes, all.data<float>(), sorted.data<float>(), std::ranges::max(sizes)));
-  const Tensor scratch = Tensor::empty({static_cast<std::int64_t>(bytes)}, DType::uint8, device);
-  const double sort = best_milliseconds(repeats, [&] {
-    for (const TensorView& tensor : tensors) {
-      check(cub::DeviceRadixSort::SortKeys(scratch.data(), bytes, tensor.data<float>(), sorted_like(tensor),
-                                           tensor.size()));
-    }
-  });
-
-  const StatisticsOptions options{.interpolation = Interpolation::lower};
-  const std::vector<TensorStatistics> results = engine.compute(tensors, options).to_host();
-  for (std::size_t index = 0; index < tensors.size(); ++index) {
-    for (std::size_t which = 0; which < options.percentiles.size(); ++which) {
-      const auto rank =
-          static_cast<std::int64_t>(static_cast<double>(sizes[index] - 1) * (options.percentiles[which] / 100));
-      const double expected = TensorView{sorted_like(tensors[index]) + rank, DType::float32, {}, device}.to_host()[0];
-      if (results[index].percentiles[which] != expected)
-        throw std::runtime_error{"Tensor " + std::to_string(index) + " differs from its sort."};
-    }
+void measure_random_bits() {
+  std::vector<std::uint32_t> bits(5000);
+  std::ranges::generate(bits, std::mt19937{1});
+  std::vector<TensorView> tensors;
+  for (const DType dtype : {DType::float32, DType::bfloat16, DType::float8_e4m3, DType::int8}) {
+    tensors.emplace_back(bits.data(), dtype, Shape{std::ssize(bits)});
   }
-  std::cout << R"({"device": )" << std::quoted(device.description()) << R"(, "read": )" << read << R"(, "spotter": )"
-            << ours << R"(, "sort": )" << sort << "}\n";
+  measure(tensors, 1);
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
   try {
-    run(argc > 1 ? argv[1] : "gpt2", argc > 2 ? std::max(std::stoll(argv[2]), 1LL) : 1);
+    argc > 1 ? measure_file(argv[1], argc > 2 ? std::max(std::stoll(argv[2]), 1LL) : 1) : measure_random_bits();
   } catch (const std::exception& error) {
     std::cerr << error.what() << '\n';
     return 1;
