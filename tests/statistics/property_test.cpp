@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "statistics/cuda/work.hpp"
 #include "statistics/reference/reference.hpp"
 #include "statistics/sampling.hpp"
 
@@ -35,7 +36,7 @@ void mislead(std::vector<double>& values, int attempts, Value value) {
     }
     return;
   }
-  const std::int64_t samples = gpu_sample_size<float>;
+  const std::int64_t samples = gpu::sample_size(size);
   for (int attempt = 1; attempt <= attempts; ++attempt) {
     const Strata strata{size, samples, static_cast<std::uint32_t>(attempt)};
     for (int index = 0; index < samples; ++index) values[strata.position(index)] = value(index);
@@ -219,7 +220,7 @@ TEST_CASE("ten thousand tiny tensors go in one call", "[device]") {
   check_engine(tensors, {.percentiles = {50}});
 }
 
-TEST_CASE("more mid-sized tensors than a GPU keeps brackets for", "[device]") {
+TEST_CASE("hundreds of mid-sized tensors go in one call", "[device]") {
   test::Random random{12};
   const Tensor constant = encode(draw("constant", 4100, random), DType::float64);
   std::vector<TensorView> tensors(512, constant);

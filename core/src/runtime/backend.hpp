@@ -76,6 +76,15 @@ class GpuBackend : public MemoryBackend {
   /// An event that notes when the work queued so far is done.
   [[nodiscard]] virtual std::shared_ptr<void> mark(const Stream& stream) = 0;
 
+  [[nodiscard]] virtual bool is_captured(const Stream& stream) = 0;
+
+  /// Whether the calling thread is capturing a graph on any stream, unless in relaxed mode. CUDA tells that only by
+  /// refusing a query of some mark, which also invalidates the capture.
+  [[nodiscard]] virtual bool interrupts_capture(void* mark) = 0;
+
+  /// Blocks until a mark is reached, which disturbs no capture.
+  virtual void wait_beside_capture(void* mark) = 0;
+
   /// Between two marks that have been reached.
   [[nodiscard]] virtual double seconds(void* start, void* end) = 0;
 

@@ -1,6 +1,6 @@
 spotter_module(statistics INTERNALS runtime)
 target_sources(spotter_statistics_objects PRIVATE
-  batch.cpp engine.cpp precision.cpp request.cpp results.cpp table.cpp ranks/combine.cpp ranks/search.cpp
+  batch.cpp engine.cpp plan.cpp precision.cpp request.cpp results.cpp table.cpp ranks/combine.cpp ranks/search.cpp
   cpu/backend.cpp cpu/brackets.cpp cpu/digits.cpp cpu/kernels.cpp cpu/measure.cpp cpu/narrow_types.cpp
   cpu/pattern_counter.cpp cpu/reader.cpp cpu/shards.cpp)
 target_link_libraries(spotter_statistics_objects PRIVATE hwy::hwy)

@@ -69,6 +69,9 @@ class DevicePlan {
   /// Writes one record for each input. Both arguments are in the device's memory, aligned to 256 bytes, and hold
   /// anything on entry. On a GPU this only launches kernels: no allocation, copy from the host or wait.
   virtual void run(std::byte* scratch, double* records) = 0;
+
+  /// The same on another stream of the device. The CPU has only one.
+  virtual void run_on(const Stream&, std::byte* scratch, double* records) { run(scratch, records); }
 };
 
 struct CountRequest;

@@ -45,6 +45,14 @@ class Records {
   std::vector<double> numbers_;
 };
 
+/// Tensors that are neither shards nor differences.
+inline std::vector<RankTensor> whole(const std::vector<TensorView>& tensors) {
+  std::vector<RankTensor> wholes;
+  wholes.reserve(tensors.size());
+  for (const TensorView& tensor : tensors) wholes.push_back({tensor});
+  return wholes;
+}
+
 /// The tensors of one call, in groups that share a stream and so a DevicePlan.
 class Batch {
  public:

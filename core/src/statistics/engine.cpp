@@ -12,13 +12,6 @@ using namespace detail::statistics;
 
 namespace {
 
-std::vector<RankTensor> whole(const std::vector<TensorView>& tensors) {
-  std::vector<RankTensor> wholes;
-  wholes.reserve(tensors.size());
-  for (const TensorView& tensor : tensors) wholes.push_back({tensor});
-  return wholes;
-}
-
 Tensor allocate_scratch(const DevicePlan& plan, const Stream& stream) {
   return Tensor::empty({static_cast<std::int64_t>(plan.scratch_bytes())}, DType::uint8, stream);
 }
@@ -106,13 +99,8 @@ Statistics StatisticsEngine::compute(const std::vector<TensorView>& tensors, con
   return impl_->compute({whole(tensors), options});
 }
 
-Statistics StatisticsEngine::compute(Communicator& ranks, const std::vector<RankTensor>& given,
+Statistics StatisticsEngine::compute(Communicator& ranks, const std::vector<RankTensor>& tensors,
                                      const StatisticsOptions& options) {
-  std::vector<RankTensor> tensors = given;
-  for (RankTensor& tensor : tensors) {
-    if (tensor.minus && !tensor.values.device().is_cpu())
-      tensor = {difference(tensor.values, *tensor.minus), tensor.sharded};
-  }
   const auto compute_own = [&](const Batch& batch) { return impl_->compute(batch); };
   if (ranks.size() == 1) return compute_own({tensors, options});
   return Batch::results(combine(ranks, tensors, options, impl_->options, compute_own), options);
@@ -122,41 +110,6 @@ std::size_t StatisticsEngine::scratch_bytes() const {
   std::size_t bytes = impl_->table_bytes();
   for (const Tensor& memory : impl_->scratch) bytes += memory.bytes();
   return bytes;
-}
-
-struct StatisticsPlan::Impl {
-  Batch batch;
-  std::vector<TensorView> tensors;
-  /// One of each for each group.
-  std::vector<std::unique_ptr<DevicePlan>> plans{};
-  std::vector<Tensor> scratch{};
-  std::vector<Tensor> records{};
-  bool has_run = false;
-};
-
-StatisticsPlan::StatisticsPlan(std::vector<TensorView> tensors, const StatisticsOptions& options, EngineOptions engine)
-    : impl_{std::make_unique<Impl>(Impl{Batch{whole(tensors), options}, std::move(tensors)})} {
-  for (const Batch::Group& group : impl_->batch.groups()) {
-    const DevicePlan& plan = *impl_->plans.emplace_back(impl_->batch.prepare(group, engine));
-    impl_->scratch.push_back(allocate_scratch(plan, group.stream));
-    impl_->records.push_back(impl_->batch.allocate_records(group));
-  }
-}
-
-StatisticsPlan::StatisticsPlan(StatisticsPlan&&) noexcept = default;
-StatisticsPlan& StatisticsPlan::operator=(StatisticsPlan&&) noexcept = default;
-StatisticsPlan::~StatisticsPlan() = default;
-
-void StatisticsPlan::run() {
-  for (std::size_t group = 0; group < impl_->plans.size(); ++group) {
-    run_plan(*impl_->plans[group], impl_->scratch[group], impl_->records[group]);
-  }
-  impl_->has_run = true;
-}
-
-Statistics StatisticsPlan::results() const {
-  if (!impl_->has_run) throw ArgumentError{"StatisticsPlan: there are no results yet. Call run() first."};
-  return impl_->batch.results(impl_->records);
 }
 
 }  // namespace spotter

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <cmath>
 #include <limits>
 #include <spotter/runtime/error.hpp>
 
@@ -53,6 +54,10 @@ Value Statistics::operator[](Statistic statistic) const {
     const KeepDenormals ieee;
     const auto width = static_cast<std::size_t>(contents->request.layout().width());
     for (const RecordPlace& place : contents->places) {
+      // A StatisticsPlan's records start as NaN, which no run leaves in a count.
+      if (std::isnan(records[place.group][place.row * width])) {
+        throw ArgumentError{"StatisticsPlan: there are no results, since its CUDA graph has not been replayed."};
+      }
       finish(description, &records[place.group][place.row * width], place.size, contents->request, contents->options,
              result.first(length));
       result = result.subspan(length);

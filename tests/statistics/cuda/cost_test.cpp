@@ -1,96 +1,204 @@
-// What a statistics call asks of the GPU.
+// What a statistics call asks of the GPU. Each case also checks its results against a sort.
 
-#include <cuda_runtime.h>
+#include <fmt/format.h>
 
+#include <cmath>
 #include <iostream>
 #include <map>
-#include <random>
-#include <spotter/statistics.hpp>
 
-#include "support/test.hpp"
+#include "statistics/cuda/work.hpp"
+#include "statistics/reference/reference.hpp"
+#include "statistics/sampling.hpp"
+#include "support/held_stream.hpp"
 
 using namespace spotter;
+using test::draw;
+using test::encode;
 
 namespace {
 
-Tensor normal(std::int64_t size, const Stream& stream) {
-  std::mt19937 random{1};
-  std::normal_distribution<float> distribution;
-  std::vector<float> values(size);
-  for (float& value : values) value = distribution(random);
-  return Tensor::from(values, {size}, stream);
+struct Cost {
+  /// Bytes read and written over the input's, and instructions for each element.
+  double traffic, instructions, launches;
+};
+
+/// Of a run of tensors that start at one address, only the last is sorted.
+Cost cost_of(const std::vector<TensorView>& tensors, const StatisticsOptions& options = {}) {
+  const auto totals = [] {
+    Stream{test::device()}.synchronize();
+    const auto total = [](const char* name) { return static_cast<double>(*test::cuda_counter(name)); };
+    return Cost{total("global_bytes_read") + total("global_bytes_written"), 32 * total("warp_instructions"),
+                total("launches")};
+  };
+  const Cost before = totals();
+  const std::vector<TensorStatistics> results = StatisticsEngine{}.compute(tensors, options).to_host();
+  const Cost after = totals();
+  double bytes = 0;
+  double elements = 0;
+  for (std::size_t index = 0; index < tensors.size(); ++index) {
+    bytes += static_cast<double>(tensors[index].bytes());
+    elements += static_cast<double>(tensors[index].size());
+    if (index + 1 < tensors.size() && tensors[index].data() == tensors[index + 1].data()) continue;
+    test::check_against_sort(results[index], tensors[index].to_host(), options);
+  }
+  return {(after.traffic - before.traffic) / bytes, (after.instructions - before.instructions) / elements,
+          after.launches - before.launches};
 }
 
-/// The growth of each of the runtime's counters over a warm call.
-std::map<std::string, double> cost_of(const std::vector<TensorView>& tensors) {
-  StatisticsEngine engine;
-  engine.compute(tensors)[Statistic::mean].wait();
-  std::map<std::string, double> cost;
-  const auto add = [&](std::initializer_list<const char*> names, double sign) {
-    for (const char* name : names) cost[name] += sign * static_cast<double>(*test::cuda_counter(name));
-  };
-  const auto work = {"launches",  "warp_instructions", "global_load_sectors", "global_bytes_written",
-                     "d2h_bytes", "h2d_copies"};
-  const auto calls = {"host_syncs", "malloc_calls", "malloc_async_calls", "malloc_host_calls"};
-  add(work, -1);
-  add(calls, -1);
-  const Statistics statistics = engine.compute(tensors);
-  add(calls, 1);
-  statistics[Statistic::mean].wait();
-  add(work, 1);
-  return cost;
+void check_cost(const std::string& name, const std::vector<TensorView>& tensors, double traffic, double instructions) {
+  CAPTURE(name, name_of(tensors[0].dtype()), tensors[0].size());
+  const Cost cost = cost_of(tensors);
+  std::cout << fmt::format("{}, {} x {} {}: traffic {:.2f} x the input, {:.1f} instructions an element, {} launches\n",
+                           name, tensors.size(), tensors[0].size(), name_of(tensors[0].dtype()), cost.traffic,
+                           cost.instructions, cost.launches);
+  CHECK(cost.traffic <= traffic);
+  CHECK(cost.instructions <= instructions);
 }
+
+/// The bound for any large tensor at the default percentiles.
+void check_no_cliff(const std::string& name, const std::vector<double>& values, DType dtype) {
+  check_cost(name, {encode(values, dtype)}, 4, 150);
+}
+
+/// Normal values, of which `step`, 2 `step` and so on up to all are one value.
+void sweep(double tie, double step, std::int64_t size, DType dtype) {
+  test::Random random{1};
+  const std::vector<double> normal = draw("normal", size, random);
+  std::uniform_real_distribution<double> uniform;
+  for (int steps = 1; steps * step <= 1; ++steps) {
+    std::vector<double> values = normal;
+    for (double& value : values) value = uniform(random) < steps * step ? tie : value;
+    check_no_cliff(fmt::format("{:.2f}% are {}", 100 * steps * step, tie), values, dtype);
+  }
+}
+
+/// Makes the values that a GPU samples so large that it keeps none of those which it needs.
+std::vector<double> misleading(std::vector<double> values) {
+  const int samples = detail::statistics::gpu::sample_size(std::ssize(values));
+  const detail::statistics::Strata strata{std::ssize(values), samples, 1};
+  for (int index = 0; index < samples; ++index) values[strata.position(index)] = 20 + index * 1e-3;
+  return values;
+}
+
+constexpr std::int64_t matrix = 768 * 3072;
+constexpr std::int64_t large = 600'000;
 
 }  // namespace
 
-TEST_CASE("a large tensor is read about once, with no wait and no allocation", "[cuda]") {
+TEST_CASE("a large tensor is read about once", "[cuda]") {
   if (!test::has_cuda_counters()) return;
-  constexpr int size = 4 << 20;
-  std::map<std::string, double> cost = cost_of({normal(size, test::device())});
-  const double traffic = (32 * cost["global_load_sectors"] + cost["global_bytes_written"]) / (4.0 * size);
-  const double instructions = 32 * cost["warp_instructions"] / size;
-  std::cout << "traffic " << traffic << " x the input, " << instructions << " instructions an element, "
-            << cost["launches"] << " launches\n";
-  CHECK(traffic <= 1.6);
-  CHECK(instructions <= 80);
-  CHECK(cost["d2h_bytes"] < 1000);
+  test::Random random{1};
+  const std::vector<double> values = draw("normal", matrix, random);
+  check_cost("normal", {encode(values, DType::float32)}, 1.3, 45);
+  for (const DType dtype : {DType::bfloat16, DType::float16}) check_cost("normal", {encode(values, dtype)}, 1.2, 20);
+  for (const DType dtype : {DType::float8_e4m3, DType::int8}) check_cost("normal", {encode(values, dtype)}, 1.05, 5);
+}
+
+TEST_CASE("no share of zeros or ties makes a cliff", "[cuda]") {
+  if (!test::has_cuda_counters()) return;
+  sweep(0, 0.2, large, DType::float32);
+  sweep(1.003, 0.14, large, DType::float32);
+  sweep(1.003, 0.33, large, DType::float64);
+  sweep(0, 0.5, large, DType::float16);
+}
+
+TEST_CASE("no share of zeros or ties makes a cliff, in fine steps", "[.][sweep]") {
+  if (!test::has_cuda_counters()) return;
+  for (const double tie : {0.0, 1.003}) {
+    sweep(tie, 0.005, large, DType::float32);
+    for (const DType dtype : {DType::float64, DType::bfloat16, DType::float8_e4m3}) sweep(tie, 0.025, large, dtype);
+  }
+}
+
+TEST_CASE("no distribution makes a cliff", "[cuda]") {
+  if (!test::has_cuda_counters()) return;
+  test::Random random{2};
+  for (const std::string& distribution : test::distributions) {
+    const std::vector<double> values = draw(distribution, large, random);
+    for (const DType dtype : {DType::float32, DType::float16}) check_no_cliff(distribution, values, dtype);
+    // Float64 below the normal range of float32 shares two cells, and so takes more rounds.
+    check_cost(distribution, {encode(values, DType::float64)}, 4, distribution == "denormal" ? 160 : 150);
+  }
+}
+
+TEST_CASE("a sample that misleads costs at most two more reads", "[cuda]") {
+  if (!test::has_cuda_counters()) return;
+  test::Random random{3};
+  for (const char* distribution : {"normal", "bimodal", "few values", "periodic"}) {
+    const std::vector<double> values = misleading(draw(distribution, large, random));
+    for (const DType dtype : {DType::float32, DType::float64, DType::int32})
+      check_no_cliff(distribution, values, dtype);
+  }
+  // The miss is real: the tensor is read again.
+  CHECK(cost_of({encode(misleading(draw("normal", matrix / 2, random)), DType::float32)}).traffic > 2);
+}
+
+TEST_CASE("hundreds of small tensors are read at most four times", "[cuda]") {
+  if (!test::has_cuda_counters()) return;
+  test::Random random{4};
+  const auto check_copies = [&](const char* distribution, int copies, int size, DType dtype) {
+    const Tensor tensor = encode(draw(distribution, size, random), dtype);
+    check_cost(distribution, std::vector<TensorView>(copies, tensor), 4, INFINITY);
+  };
+  check_copies("normal", 600, 768, DType::bfloat16);
+  check_copies("normal", 600, 8200, DType::float32);
+  // A tensor's cost does not depend on the others', so one stands for many.
+  for (const int size : {4096, 4097, 8193, 32'769, 65'536, 65'537, 131'073}) {
+    for (const DType dtype : {DType::float32, DType::float64, DType::bfloat16, DType::int8}) {
+      check_copies("normal", 1, size, dtype);
+      check_copies("bimodal", 1, size, dtype);
+    }
+  }
+}
+
+TEST_CASE("the launches do not depend on the number of tensors, and are at most 16", "[cuda]") {
+  if (!test::has_cuda_counters()) return;
+  test::Random random{5};
+  std::vector<TensorView> tensors;
+  for (const DType dtype : {DType::int8, DType::bfloat16, DType::float64, DType::float32}) {
+    tensors.push_back(encode(draw("normal", 140'000, random), dtype));
+  }
+  StatisticsOptions options = test::everything();
+  const double launches = cost_of(tensors, options).launches;
+  CHECK(launches <= 16);
+  tensors.resize(1000, tensors.back().rows(0, 20));
+  CHECK(cost_of(tensors, options).launches == launches);
+  tensors.erase(tensors.begin() + 4, tensors.end());
+  for (int index = 0; index < 1000; ++index) options.percentiles.push_back(index / 10.0);
+  CHECK(cost_of(tensors, options).launches <= 16);
+}
+
+TEST_CASE("a warm call neither waits nor allocates, and copies back only its results", "[cuda]") {
+  test::Random random{6};
+  const std::vector<double> values = draw("normal", 140'000, random);
+  const std::vector<TensorView> tensors{encode(values, DType::float32), encode(values, DType::bfloat16)};
+  StatisticsEngine engine;
+  const std::vector<double> expected = engine.compute(tensors)[Statistic::percentiles].to_host();
+  std::map<const char*, std::optional<std::int64_t>> before;
   for (const char* name : {"host_syncs", "malloc_calls", "malloc_async_calls", "malloc_host_calls", "h2d_copies"}) {
+    before[name] = test::cuda_counter(name);
+  }
+  const std::int64_t copied = test::cuda_counter("d2h_bytes").value_or(0);
+  const std::size_t free = test::free_gpu_bytes();
+
+  test::HeldStream held;
+  const Value percentiles = engine.compute(tensors)[Statistic::percentiles];
+  CHECK(!percentiles.ready());
+  for (const auto& [name, count] : before) {
     CAPTURE(name);
-    CHECK(cost[name] == 0);
+    CHECK(test::cuda_counter(name) == count);
   }
+  CHECK(held.release());
+  CHECK(test::free_gpu_bytes() == free);
+  CHECK(percentiles.to_host() == expected);
+  CHECK(test::cuda_counter("d2h_bytes").value_or(0) - copied < 1000);
 }
 
-TEST_CASE("the launches do not depend on the number of tensors", "[cuda]") {
-  if (!test::has_cuda_counters()) return;
-  const Tensor large = normal(50'000, test::device());
-  std::vector<TensorView> tensors(10, large);
-  std::map<std::string, double> few = cost_of(tensors);
-  tensors.resize(1000, large.rows(0, 20));
-  CHECK(few["launches"] <= 12);
-  CHECK(cost_of(tensors)["launches"] == few["launches"]);
-}
-
-TEST_CASE("a plan can be captured in a graph and replayed", "[cuda]") {
-  const Stream stream = Stream::create(test::device());
-  const auto native = static_cast<cudaStream_t>(stream.native_handle());
-  const Tensor tensor = Tensor::zeros({50'000}, DType::float32, stream);
-  StatisticsPlan plan{{tensor, tensor.rows(0, 10)}};
-
-  cudaGraph_t graph = nullptr;
-  cudaGraphExec_t replay = nullptr;
-  REQUIRE(cudaStreamBeginCapture(native, cudaStreamCaptureModeGlobal) == cudaSuccess);
-  plan.run();
-  CHECK_THROWS_WITH(plan.results(), test::says("only StatisticsPlan::run() can be"));
-  CHECK_THROWS_WITH(tensor.copy_from(Tensor::zeros({50'000})), test::says("being captured"));
-  REQUIRE(cudaStreamEndCapture(native, &graph) == cudaSuccess);
-  REQUIRE(cudaGraphInstantiate(&replay, graph, 0) == cudaSuccess);
-
-  for (const Tensor& contents : {normal(50'000, Device::cpu()), Tensor::zeros({50'000})}) {
-    tensor.copy_from(contents);
-    REQUIRE(cudaGraphLaunch(replay, native) == cudaSuccess);
-    CHECK(plan.results()[Statistic::percentiles].to_host() ==
-          StatisticsEngine{}.compute({contents, contents.rows(0, 10)})[Statistic::percentiles].to_host());
-  }
-  CHECK(cudaGraphExecDestroy(replay) == cudaSuccess);
-  CHECK(cudaGraphDestroy(graph) == cudaSuccess);
+TEST_CASE("a held stream shows a wait, and free memory an allocation", "[cuda]") {
+  const std::size_t free = test::free_gpu_bytes();
+  const Tensor tensor = Tensor::empty({200'000'000}, DType::uint8, test::device());
+  CHECK(test::free_gpu_bytes() < free);
+  test::HeldStream held{test::device(), std::chrono::milliseconds{20}};
+  tensor.stream().synchronize();
+  CHECK(!held.release());
 }

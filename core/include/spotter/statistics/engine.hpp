@@ -60,11 +60,16 @@ class SPOTTER_API StatisticsPlan {
   StatisticsPlan& operator=(StatisticsPlan&&) noexcept;
   ~StatisticsPlan();
 
-  /// Computes the statistics of what the tensors now hold. On a GPU it only launches kernels, so it can be captured
-  /// in a CUDA graph, which the plan must then outlive.
+  /// Computes the statistics of what the tensors now hold, each on its own stream. On a GPU it only launches kernels,
+  /// so it can be captured in a CUDA graph, which the plan must then outlive. It throws ArgumentError if this thread is
+  /// capturing a graph that would leave out some of the tensors.
   void run();
 
-  /// Queues the copy of the latest run's results, or the latest replay's on the same stream. Does not block.
+  /// The same on `stream`, which is of the tensors' device and may be the one that is being captured. Outside a capture
+  /// the work keeps its place in each tensor's own stream too. A captured stream must outlive the plan.
+  void run(const Stream& stream);
+
+  /// Queues the copy of the latest run's results, or the latest replay's on the captured stream. Does not block.
   [[nodiscard]] Statistics results() const;
 
  private:

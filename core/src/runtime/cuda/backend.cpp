@@ -33,6 +33,18 @@ cudaDeviceProp properties_of(int index) {
   return properties;
 }
 
+/// Sets, for a scope, which captures forbid the calling thread to wait or query.
+struct CaptureMode {
+  explicit CaptureMode(cudaStreamCaptureMode mode) : earlier{mode} {
+    check(cudaThreadExchangeStreamCaptureMode(&earlier), "changing a thread's capture mode");
+  }
+  CaptureMode(const CaptureMode&) = delete;
+  CaptureMode& operator=(const CaptureMode&) = delete;
+  ~CaptureMode() { cudaThreadExchangeStreamCaptureMode(&earlier); }
+
+  cudaStreamCaptureMode earlier;
+};
+
 class CudaRuntime final : public GpuBackend {
  public:
   void probe(int index) override {
@@ -102,6 +114,29 @@ class CudaRuntime final : public GpuBackend {
                                 }};
     check(cudaEventRecord(made, native(stream)), "recording an event");
     return event;
+  }
+
+  bool is_captured(const Stream& stream) override {
+    // The default stream is never captured, and to ask fails while a blocking stream is.
+    if (stream.native_handle() == nullptr) return false;
+    const DeviceScope scope{stream};
+    cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+    check(cudaStreamIsCapturing(native(stream), &status), "asking whether a stream is being captured");
+    return status != cudaStreamCaptureStatusNone;
+  }
+
+  bool interrupts_capture(void* mark) override {
+    const CaptureMode own_captures_only{cudaStreamCaptureModeThreadLocal};
+    if (own_captures_only.earlier == cudaStreamCaptureModeRelaxed) return false;
+    const cudaError_t status = cudaEventQuery(static_cast<cudaEvent_t>(mark));
+    if (status != cudaErrorStreamCaptureUnsupported) return false;
+    cudaGetLastError();
+    return true;
+  }
+
+  void wait_beside_capture(void* mark) override {
+    const CaptureMode relaxed{cudaStreamCaptureModeRelaxed};
+    check(cudaEventSynchronize(static_cast<cudaEvent_t>(mark)), "running queued work");
   }
 
   double seconds(void* start, void* end) override {

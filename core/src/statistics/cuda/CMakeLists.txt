@@ -1,2 +1,1 @@
-target_sources(spotter_statistics_cuda PRIVATE
-  backend.cpp bins.cu census.cu gather.cu merge.cu sample.cu scan.cu select.cu)
+target_sources(spotter_statistics_cuda PRIVATE backend.cpp bins.cu patterns.cu refine.cu scan.cu tensors.cu)

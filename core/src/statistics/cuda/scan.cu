@@ -1,134 +1,130 @@
-#include <cub/block/block_reduce.cuh>
+// The main pass over float32 and wider types, and over differences.
 
-#include "statistics/cuda/slots.cuh"
+#include "statistics/cuda/search.cuh"
 
 namespace spotter::detail::statistics::gpu {
 namespace {
 
-using Reduce = cub::BlockReduce<TileSummary, block_threads>;
+/// Four loads of 16 bytes are in flight for each thread.
+constexpr int packs = 4;
 
+/// Under the 64 KB that a block can have on compute capability 7.5.
 struct Shared {
-  /// One atomic increment a value: since Ampere, lanes that increment the same counter do so together.
-  unsigned counts[slots];
-  unsigned kept;
-  double scale;
-  Reduce::TempStorage reduce;
+  /// Since Ampere, lanes that increment the same counter do so together, so ties cost no more.
+  unsigned counts[cells];
+  std::uint8_t keeps[cells];
+  alignas(8) std::byte queues[10 * sizeof(float) * block_threads];
+  /// Where the tile keeps its values, and how many it has wanted to keep.
+  void* buffer;
+  unsigned capacity, kept;
 };
 
-/// Valid in thread 0.
-__device__ __noinline__ TileSummary reduce(const TileSummary& own, Shared& shared) {
-  return Reduce{shared.reduce}.Reduce(own, [](const TileSummary& a, const TileSummary& b) {
-    return TileSummary{a.sum + b.sum,
-                       a.squares + b.squares,
-                       a.magnitudes + b.magnitudes,
-                       a.scale,
-                       fmin(a.min, b.min),
-                       fmax(a.max, b.max),
-                       a.nans + b.nans,
-                       a.posinfs + b.posinfs,
-                       a.neginfs + b.neginfs,
-                       a.zeros + b.zeros,
-                       0};
-  });
-}
+/// Gathers the values to keep in a column of shared memory for each lane, with no branch, atomic or bank conflict. A
+/// warp writes its columns out together, and so in whole sectors.
+template <class T>
+class Queue {
+ public:
+  __device__ explicit Queue(Shared& shared) : shared_{shared} {}
 
-__device__ void add_moments(TileSummary& own, double value, double shift) {
-  const double deviation = value - shift;
-  own.sum += deviation;
-  own.squares = fma(deviation, deviation, own.squares);
-  own.magnitudes += fabs(value);
-}
-
-template <class Stored>
-__device__ TileSummary scan_tile(const Work& work, const Job& job, double shift, Shared& shared) {
-  using T = Real<Stored>;
-  const bool searches = has_search(job);
-  const bool moments = work.moments;
-  const unsigned last_place = job.kept_capacity - 1;
-  Stored* const kept = kept_by<Stored>(work, job, blockIdx.x);
-  const SlotFinder<T> find{searches ? &work.searches[job.search] : nullptr};
-
-  TileSummary own{.scale = 1};
-  T least = infinity<T>;
-  T greatest = -infinity<T>;
-  const auto visit = [&](const auto& pack) {
-    T nearest_zero = infinity<T>;
-    for (const Stored element : pack.elements) {
-      least = fmin(least, to_real(element));
-      greatest = fmax(greatest, to_real(element));
-      nearest_zero = fmin(nearest_zero, fabs(to_real(element)));
-    }
-    if (nearest_zero == 0) {
-      for (const Stored element : pack.elements) own.zeros += to_real(element) == 0 ? 1 : 0;
-    }
-    if (moments) {
-      for (const Stored element : pack.elements) add_moments(own, to_real(element), shift);
-    }
-    if (!searches) return;
-    for (const Stored element : pack.elements) {
-      const auto [slot, is_step] = find(to_real(element));
-      atomicAdd(&shared.counts[slot], 1);
-      // A tile that overflows is read again, so it does not matter what its last place holds.
-      if (is_step) kept[min(atomicAdd(&shared.kept, 1), last_place)] = element;
-    }
-  };
-  Tile::of(job, blockIdx.x).for_each<Stored>(visit, [&](T x) {
-    own.nans += x != x ? 1 : 0;
-    own.posinfs += x > 0 ? 1 : 0;
-    own.neginfs += x < 0 ? 1 : 0;
-  });
-  own.min = least;
-  own.max = greatest;
-  return own;
-}
-
-/// Sums a tile of float64 again if its squares left the range of a double.
-__device__ void rescale(TileSummary& summary, const Job& job, double shift, Shared& shared) {
-  if (threadIdx.x == 0) shared.scale = Centre::scale_for(fmax(fabs(shift), fmax(-summary.min, summary.max)));
-  __syncthreads();
-  const double scale = shared.scale;
-  if (scale == 1) return;
-  TileSummary own{};
-  const auto visit = [&](const auto& pack) {
-    for (const double x : pack.elements) add_moments(own, x * scale, shift * scale);
-  };
-  Tile::of(job, blockIdx.x).for_each<double>(visit, [](double) {});
-  own = reduce(own, shared);
-  summary.sum = own.sum;
-  summary.squares = own.squares;
-  summary.magnitudes = own.magnitudes;
-  summary.scale = scale;
-}
-
-__global__ void __launch_bounds__(block_threads) scan_kernel(const __grid_constant__ Work work) {
-  __shared__ Shared shared;
-  const int index = work.job_of_tile[blockIdx.x];
-  const Job& job = work.jobs[index];
-  const int slots_used = has_search(job) ? slots : 0;
-  const double shift = work.moments ? head_of(work, index).shift : 0;
-  for (int slot = threadIdx.x; slot < slots_used; slot += block_threads) shared.counts[slot] = 0;
-  if (threadIdx.x == 0) shared.kept = 0;
-
-  const TileSummary own =
-      visit_dtype(job.input.dtype, [&]<class Stored>(Stored) { return scan_tile<Stored>(work, job, shift, shared); });
-  TileSummary summary = reduce(own, shared);
-  if (work.moments && job.input.dtype == DType::float64) rescale(summary, job, shift, shared);
-  __syncthreads();
-
-  for (int slot = threadIdx.x; slot < slots_used; slot += block_threads) {
-    if (const unsigned count = shared.counts[slot]; count > 0)
-      atomicAdd(&work.searches[job.search].counts[slot], count);
+  __device__ void push_if(unsigned keep, T value) {
+    at(end_) = value;
+    end_ += keep * row_bytes;
   }
-  if (threadIdx.x == 0) {
-    summary.kept = shared.kept;
-    work.summaries[blockIdx.x] = summary;
+
+  /// The whole warp calls it, at least once for each pack.
+  __device__ void make_room() {
+    if (__all_sync(all_lanes, end_ < sizeof(Shared::queues) - (pack_size<T> - 1) * row_bytes)) return;
+    flush();
   }
+
+  __device__ void flush() {
+    const unsigned total = warp_reduce(end_ / row_bytes);
+    unsigned next = __shfl_sync(all_lanes, lane() == 0 ? atomicAdd(&shared_.kept, total) + total : 0, 0);
+    // A tile that overflows is read again, so it needs nothing more written.
+    if (next > shared_.capacity) end_ %= row_bytes;
+    T* const buffer = static_cast<T*>(shared_.buffer);
+    __builtin_assume(__isGlobal(buffer));
+    // Each row of the queues goes below the one before.
+#pragma unroll 1
+    for (unsigned filled = 0; (filled = __ballot_sync(all_lanes, end_ >= row_bytes)) != 0; next -= __popc(filled)) {
+      if (end_ >= row_bytes) buffer[next - __popc(filled >> lane())] = at(end_ -= row_bytes);
+    }
+  }
+
+ private:
+  static constexpr unsigned row_bytes = block_threads * sizeof(T);
+
+  __device__ T& at(unsigned offset) { return *reinterpret_cast<T*>(shared_.queues + offset); }
+
+  Shared& shared_;
+  unsigned end_ = threadIdx.x * sizeof(T);
+};
+
+/// From a bit for each cell to a byte, which takes fewer instructions to look up.
+__device__ void unpack_kept_cells(const SearchHead& head, Shared& shared) {
+  static_assert(cells == 16 * block_threads);
+  const unsigned bits = reinterpret_cast<const std::uint16_t*>(head.kept_cells)[threadIdx.x];
+  const auto spread = [&](int first) { return (bits >> first & 15) * 0x204081U & 0x1010101U; };
+  reinterpret_cast<uint4*>(shared.keeps)[threadIdx.x] = {spread(0), spread(4), spread(8), spread(12)};
+}
+
+template <class T>
+__device__ Summary scan_tile(const Work& work, const Job& job, int index, Shared& shared) {
+  const Tile tile = Tile::of(job.source, std::int64_t{index - job.first_tile} * tile_size);
+  Totals<T> totals;
+  Queue<T> queue{shared};
+  add_tile<packs>(totals, tile, work.moments, [&]<int size>(const T(&values)[size], auto counts) {
+    if (work.places() == 0) {
+      for (const T value : values) totals.zeros += value == 0 ? 1 : 0;
+      return;
+    }
+#pragma unroll
+    for (int i = 0; i < size; ++i) {
+      if (const T value = values[i]; counts(value)) {
+        const unsigned cell = cell_of(value);
+        const unsigned keep = shared.keeps[cell];
+        atomicAdd(&shared.counts[cell], 1);
+        queue.push_if(keep, value);
+      }
+      if (size == 1 || (i + 1) % pack_size<T> == 0) queue.make_room();
+    }
+  });
+  if (work.places() > 0) queue.flush();
+  return totals.of_warp();
+}
+
+template <class T>
+__global__ void __launch_bounds__(block_threads, 2) scan_kernel(const __grid_constant__ Work work, int first_tile) {
+  Shared& shared = dynamic_shared<Shared>();
+  const int index = first_tile + blockIdx.x;
+  const Job& job = job_of_tile(work, index);
+  if (work.places() > 0) {
+    clear(shared.counts, cells);
+    unpack_kept_cells(search_head(work, job), shared);
+    if (threadIdx.x == 0) {
+      shared.buffer = kept_by<T>(work, job, index);
+      shared.capacity = job.kept_capacity;
+      shared.kept = 0;
+    }
+    __syncthreads();
+  }
+  give_for_warp(scan_tile<T>(work, job, index, shared));
+  const Summary& summary = combine_warps();
+  if (threadIdx.x == 0) work.summaries[index] = summary;
+  if (work.places() == 0) return;
+  if (threadIdx.x == 0) work.kept[index] = shared.kept;
+  Counters{work, job}.add_all(shared.counts, cells);
 }
 
 }  // namespace
 
 void scan(const Work& work, const Stream& stream) {
-  launch(scan_kernel, {static_cast<unsigned>(work.tile_count), block_threads}, stream, work);
+  const auto scan_tiles = [&](auto kernel, int first, int end) {
+    const Grid grid{static_cast<unsigned>(end - first), block_threads, work.places() > 0 ? sizeof(Shared) : 0};
+    if (first < end) launch_large(kernel, grid, sizeof(Shared), stream, work, first);
+  };
+  scan_tiles(scan_kernel<float>, 0, work.float_tiles);
+  scan_tiles(scan_kernel<double>, work.float_tiles, work.by_grid.tiles);
 }
 
 }  // namespace spotter::detail::statistics::gpu
