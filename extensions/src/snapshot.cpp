@@ -109,8 +109,24 @@ struct Snapshot::Impl {
     return !is_here(options.load) && !is_here(fs::canonical(options.load, missing));
   }
 
+  /// Whether the newest snapshot here has another id than the file that was loaded.
+  [[nodiscard]] bool holds_other_run(const std::string& run_id) const {
+    if (options.autoload || options.load.empty()) return false;
+    const auto files = list(folder, options.prefix, {regular, stopped});
+    if (files.empty() || is_same_file(files.front().path, options.load)) return false;
+    try {
+      const SavedState state = read_snapshot(files.front().path);
+      const auto id = state.find("spotter_run_id");
+      return id != state.end() && std::holds_alternative<std::string>(id->second) &&
+             std::get<std::string>(id->second) != run_id;
+    } catch (const FileError&) {
+      return false;  // A damaged newest snapshot is the usual reason to load an earlier one.
+    }
+  }
+
   void clear_other_run() const {
     for (const SnapshotFile& file : list(folder, options.prefix, {regular, stopped, failed})) {
+      if (is_same_file(file.path, options.load)) continue;
       if (!options.overwrite) {
         throw FileError{
             fmt::format("{} is from an earlier run. Choose another place, resume that run, or ask to overwrite it.",
@@ -208,7 +224,8 @@ void Snapshot::prepare(Context& context) {
 void Snapshot::initialize(Context& context) {
   auto lock = std::make_unique<WriterLock>(impl_->folder / impl_->options.prefix);
   impl_->saved_at = context.progress().iteration;
-  if (!context.resuming() || impl_->starts_elsewhere()) impl_->clear_other_run();
+  if (!context.resuming() || impl_->starts_elsewhere() || impl_->holds_other_run(context.run_id()))
+    impl_->clear_other_run();
   if (impl_->options.autoload || !impl_->options.load.empty() || impl_->saved_at == 0)
     impl_->set_aside_later(impl_->saved_at);
   impl_->lock = std::move(lock);

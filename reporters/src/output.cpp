@@ -47,14 +47,15 @@ bool check_writable(const fs::path& file, const RunDescription& run, bool overwr
   return holds_earlier_output(target, run, overwrite);
 }
 
-void keep_previous(const fs::path& file) {
+void keep_previous(const fs::path& file, bool displaces_other_run) {
   const auto marked = [&](const std::string& mark) {
     return fs::path{file}.replace_extension(mark + file.extension().string());
   };
   const fs::path previous = marked(".previous");
   // Each resume of a growing run outdates the copy before it. A larger one has rows that are nowhere else.
   std::error_code unusable;
-  if (fs::is_regular_file(previous, unusable) && fs::file_size(previous, unusable) > fs::file_size(file, unusable)) {
+  if (fs::is_regular_file(previous, unusable) &&
+      (displaces_other_run || fs::file_size(previous, unusable) > fs::file_size(file, unusable))) {
     int number = 2;
     while (fs::exists(marked(fmt::format(".previous-{}", number)), unusable)) ++number;
     if (std::rename(previous.c_str(), marked(fmt::format(".previous-{}", number)).c_str()) != 0)

@@ -28,8 +28,9 @@ void notice_if_missing(const std::filesystem::path& path, bool exists, const Run
 bool check_writable(const std::filesystem::path& file, const RunDescription& run, bool overwrite);
 
 /// Keeps report.h5 as report.previous.h5 too, with a notice. It is a hard link, so the caller must then replace the
-/// file and not change it in place. If that name holds a larger file, it first moves to report.previous-2.h5.
-void keep_previous(const std::filesystem::path& file);
+/// file and not change it in place. If that name holds a larger file, it first moves to report.previous-2.h5. So
+/// does any file with `displaces_other_run`, since it may be the resuming run's own.
+void keep_previous(const std::filesystem::path& file, bool displaces_other_run = false);
 
 /// Names a reporter's saved state by its file, so that several of one kind may come and go between runs.
 std::string state_name(std::string_view kind, const std::filesystem::path& file);

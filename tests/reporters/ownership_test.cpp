@@ -85,6 +85,30 @@ TEST_CASE("a resume refuses another run's output with nothing changed, or sets i
   if (output != Output::report) return;
   CHECK(ReportReader{folder / "report.h5"}.read("main/x") == Numbers(3, 1));
   CHECK(ReportReader{folder / "report.previous.h5"}.read("main/x") == Numbers(15, 2));
+  CHECK(ReportReader{folder / "report.previous-2.h5"}.read("main/x") == Numbers(20, 1));
+}
+
+TEST_CASE("a run with an id does not continue a report without one") {
+  const ScratchFolder folder;
+  train(folder, "old", 2, 20, Output::none);
+  SavedState state = read_snapshot(folder / "old" / "snapshot_iter_20.h5");
+  state.erase("spotter_run_id");
+  write_snapshot(folder / "old" / "snapshot_iter_20.h5", state);
+  train(folder, "old", 2, 22, Output::report);
+  train(folder, "new", 1, 20, Output::none);
+  CHECK_THROWS_WITH(train(folder, "new", 1, 22, Output::report), says("is from another run (no id)"));
+}
+
+TEST_CASE("a run that loads one file does not take another run's snapshots beside it for its own") {
+  const ScratchFolder folder;
+  train(folder, "a", 1, 40, Output::none);
+  train(folder, "b", 2, 20, Output::none);
+  fs::copy_file(folder / "a" / "snapshot_iter_40.h5", folder / "b" / "kept.h5");
+  Trainer trainer{scripted([](Context& context) { context.report("x", 1); }), iterations(41)};
+  trainer.extend(Snapshot{folder / "b", {.keep = 1, .load = folder / "b" / "kept.h5"}},
+                 {.trigger = every(iterations(20))});
+  CHECK_THROWS_WITH(trainer.run(), says("is from an earlier run"));
+  CHECK(fs::exists(folder / "b" / "snapshot_iter_20.h5"));
 }
 
 TEST_CASE("a snapshot without an id resumes again and again, but not into a newer run's report") {

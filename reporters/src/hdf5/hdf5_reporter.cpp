@@ -44,7 +44,8 @@ bool continues_report(const std::filesystem::path& path, const RunDescription& r
   if (!run.resuming || run.start.iteration == 0) return false;
   const std::optional<hdf5::Attribute> id = hdf5::read_attribute(open_published(path).file, run_id_name);
   const std::string* const found = id ? std::get_if<std::string>(&*id) : nullptr;
-  return continues_output(path, found != nullptr ? *found : "", run, overwrite);
+  // A run that has an id puts it in its report, so one without is not its own.
+  return continues_output(path, found != nullptr ? *found : run.id.empty() ? "" : "no id", run, overwrite);
 }
 
 /// A report commits before each snapshot, so one that ends earlier is an old copy, or the run went on without it.
@@ -75,7 +76,7 @@ struct Hdf5Reporter::Impl {
         throw damaged(path, error.what());
       }
     }
-    keep_previous(path);
+    keep_previous(path, !continues && run.start.iteration > 0);
     return continues;
   }
 

@@ -85,10 +85,11 @@ void LogReport::open(const RunDescription& run) {
   const bool has_lines = holds_earlier_output(path, run, impl_->options.overwrite);
   if (impl_->last_line >= 0 && impl_->restored) notice_if_missing(path, has_lines, run);
   if (has_lines) {
-    if (continues_output(path, found, run, impl_->options.overwrite) && impl_->last_line >= 0) {
+    const bool continues = continues_output(path, found, run, impl_->options.overwrite);
+    if (continues && impl_->last_line >= 0) {
       cut_log(path, impl_->last_line);
     } else {
-      keep_previous(path);
+      keep_previous(path, !continues && run.start.iteration > 0);
       replace_file(path, "");
     }
   }
