@@ -84,14 +84,19 @@ class StatisticsBackend {
   /// May allocate and upload, but does not wait.
   [[nodiscard]] virtual std::unique_ptr<DevicePlan> prepare(const std::vector<Input>& inputs, const Request& request,
                                                             const Stream& stream, const EngineOptions& options) = 0;
-
-  virtual void count(const std::vector<CountRequest>&, const std::vector<Window>&, const TensorView&,
-                     const EngineOptions&) {}
 };
 
-/// Defined in cpu/. The CUDA module's back end comes from its `spotter_cuda_statistics`.
+class GpuStatisticsBackend : public StatisticsBackend {
+ public:
+  /// Adds to `counters`, which is float64 on the shards' stream. No shard is empty. Does not wait.
+  virtual void count(const std::vector<CountRequest>& shards, const std::vector<Window>& windows,
+                     const TensorView& counters) = 0;
+};
+
+/// Defined in cpu/.
 StatisticsBackend& cpu_statistics();
 
-StatisticsBackend& statistics_of(const Device& device);
+/// From the CUDA module's `spotter_cuda_statistics`.
+GpuStatisticsBackend& gpu_statistics();
 
 }  // namespace spotter::detail::statistics

@@ -9,9 +9,7 @@
 
 namespace spotter::detail::statistics {
 
-StatisticsBackend& statistics_of(const Device& device) {
-  return device.is_cpu() ? cpu_statistics() : cuda_backend<StatisticsBackend>("spotter_cuda_statistics");
-}
+GpuStatisticsBackend& gpu_statistics() { return cuda_backend<GpuStatisticsBackend>("spotter_cuda_statistics"); }
 
 Batch::Batch(const std::vector<RankTensor>& tensors, const StatisticsOptions& options,
              const std::vector<cpu::ShardNotes*>& notes)
@@ -37,7 +35,8 @@ std::unique_ptr<DevicePlan> Batch::prepare(const Group& group, const EngineOptio
   if (options.threads < 0) {
     throw ArgumentError{fmt::format("Statistics: {} threads were asked for. Give 0 for all cores.", options.threads)};
   }
-  return statistics_of(group.stream.device()).prepare(group.inputs, request_, group.stream, options);
+  StatisticsBackend& backend = group.stream.device().is_cpu() ? cpu_statistics() : gpu_statistics();
+  return backend.prepare(group.inputs, request_, group.stream, options);
 }
 
 Tensor Batch::allocate_records(const Group& group) const {

@@ -7,20 +7,12 @@
 #include <cmath>
 #include <cstdint>
 #include <span>
-#include <vector>
 
 #include "runtime/elements.hpp"
 
 namespace spotter::detail::statistics {
 
 using namespace runtime;
-
-/// The most brackets in one pass. A class is a bracket and the gap above it. Eight are found in three comparisons.
-inline constexpr int classes = 8;
-
-/// What one block can sort in its shared memory.
-template <class T>
-inline constexpr int gpu_sample_size = 32768 / sizeof(T);
 
 /// One position in each of `count` equal strata of a tensor. They depend on nothing but the arguments, and are
 /// scattered so that periodic data is sampled fairly.
@@ -84,34 +76,5 @@ struct SampleRange {
             static_cast<std::int64_t>(std::ceil(centre + reach))};
   }
 };
-
-/// At most `classes` ranges, ascending and apart, that cover the ascending fractions and both ends of the sample.
-inline std::vector<SampleRange> cover(std::span<const double> fractions, std::int64_t samples, double sigmas) {
-  std::vector<SampleRange> ranges{SampleRange::around(0, samples, sigmas)};
-  for (std::size_t index = 0; index <= fractions.size(); ++index) {
-    SampleRange range = SampleRange::around(index < fractions.size() ? fractions[index] : 1, samples, sigmas);
-    for (; !ranges.empty() && range.first <= ranges.back().last; ranges.pop_back()) {
-      range = {std::min(range.first, ranges.back().first), std::max(range.last, ranges.back().last)};
-    }
-    ranges.push_back(range);
-  }
-  while (ranges.size() > classes) {
-    const auto gap_after = [&](std::size_t index) { return ranges[index + 1].first - ranges[index].last; };
-    std::size_t narrowest = 0;
-    for (std::size_t index = 1; index + 1 < ranges.size(); ++index) {
-      if (gap_after(index) < gap_after(narrowest)) narrowest = index;
-    }
-    ranges[narrowest + 1].first = ranges[narrowest].first;
-    ranges.erase(ranges.begin() + static_cast<std::ptrdiff_t>(narrowest));
-  }
-  return ranges;
-}
-
-/// The share of a tensor that brackets with these ranges can be expected to keep.
-inline double share_of(const std::vector<SampleRange>& ranges, std::int64_t samples) {
-  std::int64_t covered = 0;
-  for (const SampleRange& range : ranges) covered += range.last - range.first;
-  return static_cast<double>(covered) / static_cast<double>(samples);
-}
 
 }  // namespace spotter::detail::statistics

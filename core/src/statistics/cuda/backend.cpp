@@ -222,15 +222,15 @@ class Plan final : public DevicePlan {
   int rounds_ = 0;
 };
 
-class Backend final : public StatisticsBackend {
+class Backend final : public GpuStatisticsBackend {
  public:
   std::unique_ptr<DevicePlan> prepare(const std::vector<Input>& inputs, const Request& request, const Stream& stream,
                                       const EngineOptions&) override {
     return std::make_unique<Plan>(inputs, request, stream);
   }
 
-  void count(const std::vector<CountRequest>& shards, const std::vector<Window>& windows, const TensorView& counters,
-             const EngineOptions&) override {
+  void count(const std::vector<CountRequest>& shards, const std::vector<Window>& windows,
+             const TensorView& counters) override {
     std::vector<ShardTile> tiles;
     for (std::int64_t shard = 0; shard < std::ssize(shards); ++shard) {
       for (std::int64_t start = 0; start < shards[shard].input.size; start += tile_size)
@@ -246,6 +246,6 @@ class Backend final : public StatisticsBackend {
 
 }  // namespace
 
-extern "C" SPOTTER_API StatisticsBackend* spotter_cuda_statistics() { return new Backend; }
+extern "C" SPOTTER_API GpuStatisticsBackend* spotter_cuda_statistics() { return new Backend; }
 
 }  // namespace spotter::detail::statistics::gpu

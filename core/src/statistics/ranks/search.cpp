@@ -92,7 +92,7 @@ class Shard {
       size += shard->windows_.size() * Window::counters + shard->bins_;
     }
     const Tensor on_gpu = Tensor::zeros({static_cast<std::int64_t>(size)}, DType::float64, stream);
-    statistics_of(stream.device()).count(requests, windows, on_gpu, {});
+    gpu_statistics().count(requests, windows, on_gpu);
     const std::vector<double> counts = on_gpu.to_host();
     for (const double* next = counts.data(); const Shard* shard : shards) {
       for (const cpu::CountedWindow& one : shard->windows_)
