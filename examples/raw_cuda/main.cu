@@ -83,7 +83,7 @@ void train(const CommonFlags& flags) {
                                             {{"W", {outputs, inputs}}, {"b", {outputs}}}),
                            {.length = iterations(flags.iterations.value_or(100))}};
   const std::filesystem::path report = flags.output_folder() / "report.h5";
-  manager.extend(ParameterStatistics{});
+  manager.extend(ParameterStatistics{{.before_update = true}});
   manager.extend(Hdf5Reporter{report, {.overwrite = flags.overwrite}});
   manager.extend(PrintReport{{"main/loss", "parameters/grad/total_l2"}, {.window = iterations(20)}});
 

@@ -57,7 +57,8 @@ void train(const Flags& flags) {
   const auto position = [&](const Serializer& fields) { batches.serialize(fields); };
   ExtensionManager manager{libtorch::parameters(net, optimizer, {.serialize = position}),
                            {.epoch_size = train.size(), .length = iterations(steps)}};
-  if (flags.stats_every > 0) manager.extend(ParameterStatistics{}, {.trigger = every(iterations(flags.stats_every))});
+  if (flags.stats_every > 0)
+    manager.extend(ParameterStatistics{{.before_update = true}}, {.trigger = every(iterations(flags.stats_every))});
   manager.extend(HealthCheck{});
   manager.extend(CosineDecay{"lr", std::max<std::int64_t>(steps, 1), {.target = 1e-4}});
   manager.extend(observe_lr());

@@ -12,13 +12,19 @@ namespace spotter::detail::extensions {
 /// Says in the report when ParameterStatistics samples gradients, and gives a notice if that is too late to see any.
 class GradientTiming {
  public:
-  explicit GradientTiming(bool before_update) : before_update_{before_update}, settled_{before_update} {}
+  explicit GradientTiming(bool before_update)
+      : before_update_{before_update}, settled_{before_update}, silent_{before_update} {}
 
   /// Whether note_gradients() is of any use.
-  [[nodiscard]] bool checking() const { return !settled_; }
+  [[nodiscard]] bool checking() const { return !silent_ && (!settled_ || noted_at_ < 0); }
 
   /// At before_update(), in a step that may be sampled.
   void note_gradients(const Context& context, const std::vector<Parameter>& parameters) {
+    // With accumulation, the samples before the first update say nothing of the steps that clear their gradients.
+    if (noted_at_ < 0) {
+      settled_ = false;
+      first_sample_.reset();
+    }
     noted_at_ = context.progress().iteration;
     noted_count_ = count_gradients(parameters);
   }
@@ -74,7 +80,7 @@ class GradientTiming {
   }
 
   void give_notice(const std::string& symptom) {
-    settled_ = true;
+    settled_ = silent_ = true;
     notice("ParameterStatistics: " + symptom +
            " at the end of the step, as when the loop clears them after the update. Give {.before_update = true} to "
            "sample them at context.before_update(), or {.grad = false}.");
@@ -86,6 +92,8 @@ class GradientTiming {
   std::int64_t since_ = 0;
   /// Whether the notice has been given, or has turned out not to be needed.
   bool settled_;
+  /// Whether no later step can call for it either.
+  bool silent_;
   std::int64_t noted_at_ = -1, noted_count_ = 0;
   /// A statistic of each gradient that is zero if the gradient is.
   std::optional<Value> first_sample_;

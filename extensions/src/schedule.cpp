@@ -95,11 +95,11 @@ void Schedule::notice_jump() {
   const std::optional<double> own = std::exchange(last_set_, {});
   const std::optional<double> other = std::exchange(last_replaced_, {});
   if (!own || !other || !differ(*own, *other)) return;
-  notice(
-      fmt::format("Schedule of {}: it ends at {:.3g}, but the schedule that it overrode has moved on to {:.3g}, so the "
-                  "value jumps. "
-                  "Give that one {{.delay = {}}} to start it after the warm-up.",
-                  in_quotes(hyperparameter_), *own, *other, calls_ - 1));
+  notice(fmt::format(
+      "Schedule of {}: it ends at {:.3g}, but the schedule that it overrode has moved on to {:.3g}, so the "
+      "value jumps. "
+      "Give that one {{.delay = {}}} to start it after the warm-up, or less if its trigger fires less often.",
+      in_quotes(hyperparameter_), *own, *other, calls_ - 1));
 }
 
 ExponentialShift::ExponentialShift(std::string hyperparameter, double rate, ShiftOptions options)

@@ -166,6 +166,21 @@ TEST_CASE("gradients that the loop clears are sampled before the update, or a no
   }
 }
 
+TEST_CASE("with accumulation, gradients that the first update clears get the notice") {
+  const Notices notices;
+  std::shared_ptr<Scripted> updater;
+  updater = scripted([&](Context& context) {
+    updater->tensors[0].grad = floats({3, 4});
+    if (context.progress().iteration % 4 == 0 && context.before_update()) updater->tensors[0].grad.reset();
+  });
+  updater->tensors = {{"w", floats({1, 2})}};
+  Trainer trainer{updater, iterations(9)};
+  trainer.extend(ParameterStatistics{});
+  trainer.run();
+  REQUIRE(notices.all().size() == 1);
+  CHECK_THAT(notices.all()[0], says("before_update = true"));
+}
+
 TEST_CASE("a resume that samples gradients at another time says since when") {
   SavedState state;
   const auto since_with = [&](bool before_update) {

@@ -184,6 +184,21 @@ TEST_CASE("a schedule follows the first group whose value is not 0, wherever the
   check_close(pair.values(), {1, 1 - 1.75}, 1e-12);
 }
 
+TEST_CASE("a group that the loop raises from 0 follows the schedule from then on") {
+  Run run;
+  run.halved = "lr";
+  Pair pair;
+  SGD optimizer{{group({pair.a}, 0), group({pair.b}, 1)}, 0};
+  Numbers rates;
+  run.to(4, pair, optimizer, [&](Context& context) {
+    auto& groups = optimizer.param_groups();
+    if (context.progress().iteration == 2) groups[0].options().set_lr(0.25);
+    for (auto& one : groups) rates.push_back(one.options().get_lr());
+    return pair.linear_loss();
+  });
+  CHECK(rates == Numbers{0, 1, 0.25, 0.5, 0.125, 0.25, 0.0625, 0.125});
+}
+
 TEST_CASE("a group that the loop adds comes back with a resume") {
   Run run;
   const auto train = [&](std::int64_t steps) {

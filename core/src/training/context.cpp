@@ -12,10 +12,18 @@ using detail::training::one_rank;
 const Progress& Context::progress() const { return loop_->step_.progress(); }
 const Progress& Context::previous() const { return loop_->step_.previous(); }
 std::optional<Interval> Context::length() const { return loop_->stop_.length(); }
-std::vector<Parameter> Context::parameters() const { return loop_->model_->parameters(); }
-Hyperparameters Context::hyperparameters() const { return loop_->model_->hyperparameters(); }
-std::vector<LayerOutline> Context::outline() const { return loop_->model_->outline(); }
-Stream Context::stream() const { return loop_->model_->stream(); }
+std::vector<Parameter> Context::parameters() const {
+  return loop_->guard([&] { return loop_->model_->parameters(); });
+}
+Hyperparameters Context::hyperparameters() const {
+  return loop_->guard([&] { return loop_->model_->hyperparameters(); });
+}
+std::vector<LayerOutline> Context::outline() const {
+  return loop_->guard([&] { return loop_->model_->outline(); });
+}
+Stream Context::stream() const {
+  return loop_->guard([&] { return loop_->model_->stream(); });
+}
 const Observation& Context::observation() const { return loop_->step_.observation(); }
 void Context::request_stop() { loop_->ranks_->request_stop(loop_->stop_); }
 bool Context::stop_requested() const { return loop_->stop_.reasons().requested; }

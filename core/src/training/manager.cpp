@@ -62,7 +62,7 @@ ExtensionManager::ExtensionManager(ExtensionManager&&) noexcept = default;
 ExtensionManager::~ExtensionManager() {
   if (!loop_ || !loop_->inherited()) return;
   // Its destructors would wait for threads that only the parent has. It stays reachable, for leak checkers.
-  static auto* const abandoned = new std::vector<std::unique_ptr<Loop>>;
+  static auto* const abandoned = std::make_unique<std::vector<std::unique_ptr<Loop>>>().release();
   abandoned->push_back(std::move(loop_));
 }
 

@@ -63,9 +63,13 @@ class BestValue : public TriggerRule {
     if (window_.empty()) {
       if (!std::isnan(best_) || misses_ > 0) return false;
       if (!at_each_report()) refuse_missing_key(context);
-      if (context.length() && context.length()->reached(context.progress()) && !std::exchange(noticed_, true))
-        notice(
-            fmt::format("{}: nothing has reported {} ahead of this trigger in the whole run.", kind_, in_quotes(key_)));
+      // A run without a length may be waiting for this very trigger to end it.
+      constexpr std::int64_t long_enough = 100'000;
+      const bool overdue = context.length() ? context.length()->reached(context.progress())
+                                            : context.progress().iteration >= long_enough;
+      if (overdue && !std::exchange(noticed_, true))
+        notice(fmt::format("{}: nothing has reported {} ahead of this trigger in the whole run so far.", kind_,
+                           in_quotes(key_)));
       return false;
     }
     const double mean = window_.mean().item();

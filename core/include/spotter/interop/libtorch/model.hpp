@@ -75,7 +75,8 @@ class Adapter : public Base {
       Parameter& parameter = all.emplace_back(Parameter{named.name, view(tensor)});
       const at::Tensor grad = is_buffer ? at::Tensor{} : tensor.grad();
       // An optimizer steps whatever has a gradient, such as a master copy that the program gives one.
-      parameter.trained = !is_buffer && (tensor.requires_grad() || (named.in_optimizer && grad.defined()));
+      const bool is_stepped = named.in_optimizer && (grad.defined() || named.kind == NamedTensor::Kind::outside_module);
+      parameter.trained = !is_buffer && (tensor.requires_grad() || is_stepped);
       if (parameter.trained && grad.defined()) parameter.grad = view(grad);
       if (is_viewed_by_copy(tensor) || (parameter.grad && is_viewed_by_copy(grad))) {
         parameter.write_back = [tensor, grad, data = parameter.data, grad_copy = parameter.grad] {

@@ -7,6 +7,7 @@
 #include <functional>
 #include <limits>
 #include <spotter/runtime/error.hpp>
+#include <spotter/runtime/notice.hpp>
 #include <spotter/training/model.hpp>
 #include <vector>
 
@@ -73,10 +74,19 @@ class GroupHyperparameters {
       throw ArgumentError{"The LibTorch optimizer has no hyperparameter \"" + name + "\"."};
     const double leading = leading_value(name, options);
     std::vector<double> ratios = known_ratios(name);
+    const bool was_set = std::any_of(ratios.begin(), ratios.end(), [](double ratio) { return !std::isnan(ratio); });
     for (std::size_t group = 0; group < options.size(); ++group) {
       const auto option = options[group].find(name);
       if (option == options[group].end()) continue;
-      if (std::isnan(ratios[group])) ratios[group] = leading != 0 ? option->second.value / leading : 1;
+      // A group that was at 0 and no longer is has been thawed.
+      if (std::isnan(ratios[group]) || (ratios[group] == 0 && option->second.value != 0)) {
+        ratios[group] = leading != 0 ? option->second.value / leading : 1;
+        if (was_set && ratios[group] > 1 && value > leading) {
+          notice("Group " + std::to_string(group) + " of the LibTorch optimizer joined while \"" + name +
+                 "\" is rising, and will stay " + std::to_string(ratios[group]) +
+                 " times as high as the others. Give it their current value if it is to equal them.");
+        }
+      }
       option->second.set(value * ratios[group]);
     }
     set_ratios(name, ratios);
