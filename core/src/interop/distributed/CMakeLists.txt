@@ -1,7 +1,7 @@
 # A library of its own, so that only programs that link it need MPI.
 spotter_objects(spotter_distributed_objects devices.cpp)
 if(MPI_C_FOUND)
-  target_sources(spotter_distributed_objects PRIVATE mpi.cpp watch.cpp)
+  target_sources(spotter_distributed_objects PRIVATE mpi.cpp failure_monitor.cpp)
   target_link_libraries(spotter_distributed_objects PRIVATE MPI::MPI_C)
   target_compile_definitions(spotter_distributed_objects PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
 else()

@@ -6,9 +6,9 @@
 #include <spotter/runtime/notice.hpp>
 #include <vector>
 
+#include "interop/distributed/failure_monitor.hpp"
 #include "interop/distributed/launcher.hpp"
 #include "interop/distributed/nccl_module.hpp"
-#include "interop/distributed/watch.hpp"
 #include "runtime/backend.hpp"
 
 namespace spotter::detail::interop {
@@ -21,7 +21,7 @@ void end_mpi(int status, void* world);
 
 class MpiCommunicator final : public Communicator {
  public:
-  MpiCommunicator(MPI_Comm comm, void* nccl) : watch_{&Watch::over(comm)} {
+  MpiCommunicator(MPI_Comm comm, void* nccl) : monitor_{&FailureMonitor::over(comm)} {
     check_mpi(MPI_Comm_dup(comm, &comm_));
     MPI_Comm_set_errhandler(comm_, MPI_ERRORS_RETURN);
     MPI_Comm_rank(comm_, &part_.index);
@@ -31,14 +31,14 @@ class MpiCommunicator final : public Communicator {
     MPI_Comm_rank(machine, &local_rank_);
     MPI_Comm_free(&machine);
     if (nccl != nullptr) nccl_ = distributed::from_nccl(nccl);
-    watch_->after_leaving([this] { end_nccl(); });
+    monitor_->after_leaving([this] { end_nccl(); });
   }
 
   MpiCommunicator(const MpiCommunicator&) = delete;
   MpiCommunicator& operator=(const MpiCommunicator&) = delete;
 
   ~MpiCommunicator() override {
-    watch_->after_leaving(nullptr);
+    monitor_->after_leaving(nullptr);
     if (is_forked_child()) return;
     end_nccl();
     int finalized = 0;
@@ -51,8 +51,8 @@ class MpiCommunicator final : public Communicator {
   [[nodiscard]] int rank() const override { return part_.index; }
   [[nodiscard]] int size() const override { return part_.count; }
   [[nodiscard]] int local_rank() const override { return local_rank_; }
-  [[nodiscard]] bool failed() const { return watch_->failed(); }
-  [[nodiscard]] bool is_forked_child() const { return watch_->is_forked_child(); }
+  [[nodiscard]] bool failed() const { return monitor_->failed(); }
+  [[nodiscard]] bool is_forked_child() const { return monitor_->is_forked_child(); }
 
   /// For the world, if it has started MPI.
   void end_mpi_at_exit() {
@@ -72,8 +72,8 @@ class MpiCommunicator final : public Communicator {
     broadcast_staged(values);
   }
 
-  void abandon(std::string_view message) noexcept override { watch_->abandon(message); }
-  void leave() noexcept override { watch_->leave(); }
+  void abandon(std::string_view message) noexcept override { monitor_->abandon(message); }
+  void leave() noexcept override { monitor_->leave(); }
 
  private:
   void reduce_staged(const TensorView& values, Reduction reduction) {
@@ -95,7 +95,7 @@ class MpiCommunicator final : public Communicator {
   /// Runs a collective call on each piece of the tensor, in the staging memory. A GPU's go through pinned memory.
   template <class Start>
   void staged(const TensorView& values, Start start) {
-    watch_->expect_healthy();
+    monitor_->expect_healthy();
     const TensorView flat = values.reshape({values.size()});
     const auto most = static_cast<std::int64_t>(piece_bytes / size_of(values.dtype()));
     for (std::int64_t begin = 0; begin < flat.size(); begin += most) {
@@ -105,7 +105,7 @@ class MpiCommunicator final : public Communicator {
       std::memcpy(staging_.get(), on_host ? piece.data() : download->wait(), piece.bytes());
       MPI_Request request = MPI_REQUEST_NULL;
       check_mpi(start(piece, &request));
-      watch_->await(request);
+      monitor_->await(request);
       if (on_host) {
         std::memcpy(piece.data(), staging_.get(), piece.bytes());
       } else {
@@ -179,7 +179,7 @@ class MpiCommunicator final : public Communicator {
     nccl_->reset();
   }
 
-  Watch* watch_;
+  FailureMonitor* monitor_;
   MPI_Comm comm_ = MPI_COMM_NULL;
   Part part_;
   int local_rank_ = 0;
@@ -195,8 +195,8 @@ void end_mpi(int status, void* world) {
   if (ranks.is_forked_child()) return;
   int finalized = 0;
   if (MPI_Finalized(&finalized); finalized != 0) return;
-  if (status != 0) Watch::abandon_all(fmt::format("it has exited with status {}.", status));
-  Watch::leave_all();
+  if (status != 0) FailureMonitor::abandon_all(fmt::format("it has exited with status {}.", status));
+  FailureMonitor::leave_all();
   if (!ranks.failed()) MPI_Finalize();
 }
 

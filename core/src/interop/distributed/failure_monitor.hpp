@@ -14,19 +14,19 @@ namespace spotter::detail::interop {
 /// Throws Error for a failed MPI call.
 void check_mpi(int status);
 
-/// Keeps a rank from waiting for one that will never come. Beside the collective calls, ranks send each other notices:
+/// Keeps a rank from waiting for one that will never come. Beside the collective calls, ranks send each other messages:
 /// that one has failed, or that it has ended after so many calls.
-class Watch {
+class FailureMonitor {
  public:
-  /// A collective call. The watch lasts until MPI is finalized, by whoever that is, and leaves then.
-  static Watch& over(MPI_Comm comm);
+  /// A collective call. The monitor lasts until MPI is finalized, by whoever that is, and leaves then.
+  static FailureMonitor& over(MPI_Comm comm);
 
-  /// Each acts on every watch of this process.
+  /// Each acts on every monitor of this process.
   static void abandon_all(std::string_view message) noexcept;
   static void leave_all() noexcept;
 
-  Watch(const Watch&) = delete;
-  Watch& operator=(const Watch&) = delete;
+  FailureMonitor(const FailureMonitor&) = delete;
+  FailureMonitor& operator=(const FailureMonitor&) = delete;
 
   [[nodiscard]] bool failed() const { return failure_.has_value(); }
 
@@ -48,27 +48,27 @@ class Watch {
   void leave() noexcept;
 
  private:
-  enum Tag : std::uint8_t { failure_tag, farewell_tag };
+  enum Tag : std::uint8_t { failure_tag, leaving_tag };
 
-  explicit Watch(MPI_Comm comm);
+  explicit FailureMonitor(MPI_Comm comm);
 
-  void say_farewell() noexcept;
+  void announce_leaving() noexcept;
   void send(int rank, Tag tag, const std::string& text);
   void fail_all(const std::string& message);
-  void read_notices();
+  void receive_messages();
 
   pid_t process_ = getpid();
   std::function<void()> after_leaving_;
-  MPI_Comm notices_ = MPI_COMM_NULL;
+  MPI_Comm messages_ = MPI_COMM_NULL;
   Part part_;
   /// The collective calls that this rank has completed.
   std::int64_t calls_ = 0;
   /// The fewest calls after which a rank has left, and that rank.
   std::optional<std::pair<std::int64_t, int>> first_to_leave_;
   std::optional<std::string> failure_;
-  /// The texts of notices that may still be on their way.
+  /// The texts of messages that may still be on their way.
   std::list<std::string> sent_;
-  /// From the farewell on.
+  /// From announce_leaving() on.
   std::optional<MPI_Request> all_left_;
   bool left_ = false;
 };
