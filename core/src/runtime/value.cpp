@@ -87,9 +87,10 @@ class Value::State {
   /// The first goes on top. Returns whether there were any.
   bool push_unsettled_sources(Stack& stack) const {
     const std::size_t before = stack.size();
-    for (auto source = sources_.rbegin(); source != sources_.rend(); ++source) {
-      if (source->state_ && !source->state_->settled()) stack.push_back(source->state_);
+    for (const Value& source : sources_) {
+      if (source.state_ && !source.state_->settled()) stack.push_back(source.state_);
     }
+    std::reverse(stack.begin() + static_cast<std::ptrdiff_t>(before), stack.end());
     return stack.size() > before;
   }
 
