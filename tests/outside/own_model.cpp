@@ -10,7 +10,7 @@ using namespace spotter;
 int main(int argc, char** argv) {
   if (argc != 3) return 2;
   ExtensionManager manager{{{"W", Tensor::from<float>({3, 4}, {2}, Device::parse(argv[1]))}}};
-  manager.extend(ParameterStatistics{});
+  manager.extend(ParameterStatistics{{.grad = false}});
   manager.extend(Hdf5Reporter{argv[2], {.overwrite = true}});
   manager.step([](Context&) {});
   manager.finish();

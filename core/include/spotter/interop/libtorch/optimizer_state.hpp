@@ -232,9 +232,14 @@ class SavedOptimizer {
 
   /// In place if it can be, since programs keep references to a group's options.
   static void assign_options(Group& live, Group& saved) {
-    const bool is_same_type = live.has_options() && typeid(live.options()) == typeid(saved.options());
-    const auto assign = [&]<class Options>(Options& typed) { typed = dynamic_cast<Options&>(saved.options()); };
-    if (!is_same_type || !visit_options(live.options(), assign)) live.set_options(saved.options().clone());
+    bool assigned = false;
+    const auto assign = [&]<class Options>(Options& typed) {
+      const auto* const source = dynamic_cast<const Options*>(&saved.options());
+      assigned = source != nullptr && typeid(typed) == typeid(Options);
+      if (assigned) typed = *source;
+    };
+    if (live.has_options()) visit_options(live.options(), assign);
+    if (!assigned) live.set_options(saved.options().clone());
   }
 
   void restore_ratios(GroupHyperparameters& hyperparameters) {
@@ -243,6 +248,7 @@ class SavedOptimizer {
       if (saved.empty()) saved = {1};
       saved.resize(groups_.size(), GroupHyperparameters::unknown);
       std::vector<double> live;
+      live.reserve(sources_.size());
       for (const auto& sources : sources_)
         live.push_back(sources.empty() ? GroupHyperparameters::unknown : saved[sources.front()]);
       hyperparameters.set_ratios(name, live);
