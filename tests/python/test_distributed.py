@@ -25,6 +25,7 @@ def test_a_job_follows_the_losses_of_one_process(small_data, tmp_path, batch):
     assert min(close.values()) >= 4, close
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ranks", [2, 4])
 def test_a_job_reaches_the_accuracy_of_one_process(default_run, tmp_path, ranks):
     assert job(ranks, "--out", tmp_path).count("The report is") == 1

@@ -18,7 +18,7 @@ def with_faults(folder, **settings):
     return result, result.stdout.split()
 
 
-@pytest.mark.parametrize("compress", [False, True])
+@pytest.mark.parametrize("compress", [False, pytest.param(True, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("kind", ["kill", "full"])
 def test_the_report_is_the_last_commit_and_a_resume_finishes_it(tmp_path, monkeypatch, kind, compress):
     if compress:

@@ -31,6 +31,7 @@ def check(report, *flags):
     return [(finding["rule"], finding["tensor"]) for finding in findings]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", EXPECTED)
 def test_a_planted_fault_is_found_on_five_seeds(tmp_path, fault):
     for seed in range(1, 6):
@@ -43,6 +44,7 @@ def test_a_planted_fault_is_found_on_five_seeds(tmp_path, fault):
             assert {tensor for _, tensor in found} == {"l2/W", "l2/b"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("seed", "batch"), [(1, 32), (2, 64), (3, 128), (4, 256), (5, 512)])
 def test_a_healthy_run_has_no_finding(tmp_path, seed, batch):
     assert "Findings: 0" in diagnose(tmp_path, "none", seed, "--batch-size", batch)
