@@ -12,14 +12,9 @@ using namespace spotter::detail::statistics;
 using test::check_engine;
 using test::draw;
 using test::encode;
+using test::evenly_spaced;
 
 namespace {
-
-std::vector<double> evenly_spaced(int count) {
-  std::vector<double> percentiles(count);
-  for (int index = 0; index < count; ++index) percentiles[index] = 100.0 * index / (count - 1);
-  return percentiles;
-}
 
 /// Sets every element that a device samples, in its first `attempts`, to `value(index)`.
 template <class Value>

@@ -8,16 +8,7 @@ using namespace spotter;
 using test::check_engine;
 using test::draw;
 using test::encode;
-
-namespace {
-
-std::vector<double> evenly_spaced(int count) {
-  std::vector<double> percentiles(count);
-  for (int index = 0; index < count; ++index) percentiles[index] = 100.0 * index / (count - 1);
-  return percentiles;
-}
-
-}  // namespace
+using test::evenly_spaced;
 
 TEST_CASE("every type equals a sort when the whole grid reads it", "[cuda]") {
   test::Random random{1};

@@ -168,6 +168,12 @@ Tensor encode(const std::vector<double>& values, DType dtype) {
   return tensor.to(device());
 }
 
+std::vector<double> evenly_spaced(int count) {
+  std::vector<double> percentiles(count);
+  for (int index = 0; index < count; ++index) percentiles[index] = 100.0 * index / (count - 1);
+  return percentiles;
+}
+
 StatisticsOptions everything() {
   StatisticsOptions options;
   options.statistics.insert(options.statistics.end(), {Statistic::histogram, Statistic::exponents});

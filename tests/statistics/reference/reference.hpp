@@ -22,6 +22,9 @@ std::vector<double> draw(const std::string& distribution, std::int64_t size, Ran
 /// On the device under test. Each value becomes one that is near it, if the dtype has any.
 Tensor encode(const std::vector<double>& values, DType dtype);
 
+/// Percentiles from 0 to 100.
+std::vector<double> evenly_spaced(int count);
+
 /// Default statistics, histogram and exponents.
 StatisticsOptions everything();
 
