@@ -37,15 +37,16 @@ struct StatisticsPlan::Impl {
     Stream own;
     std::unique_ptr<DevicePlan> plan;
     Tensor scratch, records;
-    /// On a GPU, marks when the plan's tables have arrived.
+    /// On a GPU, marks the end of the plan's uploads, and of its latest work outside a graph.
     std::shared_ptr<void> prepared;
     /// Where replays run, if that is not `own`.
     std::optional<Stream> captured_on;
 
     void run(const Stream& stream) {
       const bool moves = stream != own;
-      const bool captured = moves && is_captured(stream);
-      if (captured) {
+      const bool captured = is_captured(stream);
+      if (!captured) follow_replays();
+      if (moves && captured) {
         // A graph cannot depend on work outside it.
         gpu().wait_beside_capture(prepared.get());
         captured_on = stream;
@@ -53,7 +54,15 @@ struct StatisticsPlan::Impl {
         gpu().order(own, stream);
       }
       plan->run_on(stream, static_cast<std::byte*>(scratch.data()), records.data<double>());
-      if (moves && !captured) gpu().order(stream, own);
+      if (captured) return;
+      if (moves) gpu().order(stream, own);
+      lead_replays();
+    }
+
+    /// A later replay must not use the scratch or the records before the work queued so far is done with them.
+    void lead_replays() {
+      if (prepared) prepared = gpu().mark(own);
+      if (captured_on && !is_captured(*captured_on)) gpu().order(own, *captured_on);
     }
 
     void follow_replays() const {
@@ -119,6 +128,8 @@ void StatisticsPlan::run() {
 void StatisticsPlan::run(const Stream& stream) {
   for (const Impl::Part& part : impl_->parts) {
     if (part.own.device() != stream.device()) throw_other_device(part.own.device(), stream.device());
+    if (is_captured(stream) && part.captured_on.value_or(stream) != stream)
+      throw ArgumentError{"StatisticsPlan: it was captured on another stream. Make a plan for each."};
     if (part.prepared && !is_captured(stream) &&
         (is_captured(part.own) || gpu().interrupts_capture(part.prepared.get()))) {
       throw_left_out();
@@ -140,10 +151,7 @@ Statistics StatisticsPlan::results() const {
     records.push_back(part.records);
   }
   Statistics results = impl_->batch.results(records);
-  // The next replay must not overwrite the records before they are copied.
-  for (const Impl::Part& part : impl_->parts) {
-    if (part.captured_on) gpu().order(part.own, *part.captured_on);
-  }
+  for (Impl::Part& part : impl_->parts) part.lead_replays();
   return results;
 }
 

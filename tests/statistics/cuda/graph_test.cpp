@@ -80,6 +80,22 @@ TEST_CASE("run(stream) puts tensors of any stream in the graph", "[cuda]") {
   }
 }
 
+TEST_CASE("a direct run comes after the replays before it, and a plan is captured on one stream", "[cuda]") {
+  const Stream captured = Stream::create(test::device());
+  const Tensor tensor = normal(1).to(Stream::create(test::device()));
+  StatisticsPlan plan{{tensor}};
+  const Graph graph{captured, [&] { plan.run(captured); }};
+  const Tensor second = normal(2).to(tensor.stream());
+  graph.replay();
+  plan.run();
+  // In the order of the tensor's stream, so after both.
+  tensor.copy_from(second);
+  CHECK(percentiles(plan.results()) == percentiles(StatisticsEngine{}.compute({normal(1)})));
+
+  const Stream other = Stream::create(test::device());
+  const Graph empty{other, [&] { CHECK_THROWS_WITH(plan.run(other), says("captured on another stream")); }};
+}
+
 TEST_CASE("outside a graph, run(stream) keeps its place in the tensors' own streams, and does not wait", "[cuda]") {
   const Stream stream = Stream::create(test::device());
   const Tensor tensor = Tensor::zeros({70'000}, DType::float32, Stream::create(test::device()));
