@@ -35,7 +35,7 @@ std::vector<std::string> names_in(const Recorder& recorder, const std::string& k
 
 }  // namespace
 
-TEST_CASE("the defaults cover data and gradients, skip what is absent and count NaN (Q4, Q5)", "[device]") {
+TEST_CASE("the defaults cover data and gradients, skip what is absent and count NaN", "[device]") {
   const Recorder recorder = train({});
   CHECK(recorder.values("parameters/size") == Numbers{2, 4});
   CHECK(recorder.values("parameters/data/mean") == Numbers{11.5, 2});
@@ -46,7 +46,7 @@ TEST_CASE("the defaults cover data and gradients, skip what is absent and count 
   CHECK(names_in(recorder, "parameters/grad/l2") == std::vector<std::string>{"l1/W"});
 }
 
-TEST_CASE("sampling before the update sees gradients that the loop then clears (Q6)", "[device]") {
+TEST_CASE("sampling before the update sees gradients that the loop then clears", "[device]") {
   const Recorder recorder = train({.before_update = true});
   CHECK(recorder.values("parameters/grad/l2") == Numbers{5});
   CHECK(recorder.values("parameters/grad/nonzeros") == Numbers{2});
@@ -59,7 +59,7 @@ TEST_CASE("gradients are divided by the loss scale, and data is not", "[device]"
   CHECK(recorder.values("parameters/data/max").at(0) == 16);
 }
 
-TEST_CASE("nothing is computed between samples, and an update is one step's change (Q6)", "[device]") {
+TEST_CASE("nothing is computed between samples, and an update is one step's change", "[device]") {
   int calls = 0;
   const CustomStatistic counted{"counted",
                                 [&](const TensorView&, const Stream&) { return Value{static_cast<double>(++calls)}; }};

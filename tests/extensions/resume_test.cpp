@@ -83,7 +83,7 @@ std::string log_of(const ScratchFolder& folder) {
 
 }  // namespace
 
-TEST_CASE("random runs, interrupted at random, equal unbroken ones (Q16)", "[device]") {
+TEST_CASE("random runs, interrupted at random, equal unbroken ones", "[device]") {
   const unsigned seed = GENERATE(range(0U, 16U));
   CAPTURE(seed);
   const ScratchFolder unbroken;

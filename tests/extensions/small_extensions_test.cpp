@@ -28,7 +28,7 @@ Schedule recorded_shift(const std::string& name, const nlohmann::json& args) {
 
 }  // namespace
 
-TEST_CASE("shifts equal Chainer's, corrected, also over a resume (Q17, Q18, Q19, Q20)", "[golden]") {
+TEST_CASE("shifts equal Chainer's, corrected, also over a resume", "[golden]") {
   const nlohmann::json recording = golden("schedules.json");
   for (const auto& recorded : recording["cases"]) {
     const std::int64_t length = recorded["iterations"];
@@ -95,7 +95,7 @@ TEST_CASE("a warm-up and a decay may be attached in either order") {
   CHECK(recorder.values("main/lr") == Numbers{0, 0.5, 1, 0.125, 0.0625});
 }
 
-TEST_CASE("a misspelt hyperparameter is refused, and a target of zero works (Q19)") {
+TEST_CASE("a misspelt hyperparameter is refused, and a target of zero works") {
   Trainer misspelt{scripted(), iterations(1)};
   misspelt.extend(ExponentialShift{"rl", 0.5});
   CHECK_THROWS_WITH(misspelt.run(), says("no hyperparameter \"rl\"") && says("\"lr\""));
@@ -107,7 +107,7 @@ TEST_CASE("a misspelt hyperparameter is refused, and a target of zero works (Q19
   CHECK(updater->lr == 0.25);
 }
 
-TEST_CASE("a micro average is on time, and keeps its window over a resume (Q9, Q14, Q16)", "[device]") {
+TEST_CASE("a micro average is on time, and keeps its window over a resume", "[device]") {
   const auto step = [](Context& context) {
     if (context.progress().iteration == 4) return;
     context.report("right", floats({1}));
@@ -129,7 +129,7 @@ TEST_CASE("a micro average is on time, and keeps its window over a resume (Q9, Q
   CHECK_THROWS_WITH(sampled.run(), says("Give the window to the constructor"));
 }
 
-TEST_CASE("the first non-number is named with its iteration (Q25)", "[device]") {
+TEST_CASE("the first non-number is named with its iteration", "[device]") {
   const auto [place, message] =
       GENERATE(table<int, std::string>({{0, "\"main/loss\" is infinite"},
                                         {1, "the gradient of \"l1/W\" has 0 NaN and 1 infinite"},
@@ -173,7 +173,7 @@ TEST_CASE("a graph has layers, shapes and counts, and keeps names as text", "[de
                  says(R"(\"hi)") && !says(" \"hi"));
 }
 
-TEST_CASE("a signal finishes the step and saves, and the program's handler comes back (Q23)") {
+TEST_CASE("a signal finishes the step and saves, and the program's handler comes back") {
   const ScratchFolder folder;
   const int signal = GENERATE(SIGINT, SIGTERM);
   const auto own = std::signal(signal, SIG_IGN);

@@ -81,7 +81,7 @@ TEST_CASE("no damaged byte gives a wrong state") {
   CHECK(refused > 100);
 }
 
-TEST_CASE("the newest are kept by iteration, and other files left alone (Q21)") {
+TEST_CASE("the newest are kept by iteration, and other files left alone") {
   const ScratchFolder folder;
   for (const char* name : {"snapshot_iter_best.h5", "snapshot_iter_5.h5.bak"}) std::ofstream{folder / name} << "mine";
   train(folder, {.keep = 2}, 17);
@@ -223,7 +223,7 @@ TEST_CASE("a run moves between the CPU and a GPU through its snapshots", "[devic
   check_close(all_weights(moved), all_weights(unbroken), 1e-5);
 }
 
-TEST_CASE("the best weights are kept as they were at that step (Q22)", "[device]") {
+TEST_CASE("the best weights are kept as they were at that step", "[device]") {
   const ScratchFolder folder;
   const Numbers losses{3, 1, NAN, 2, 4};
   const Tensor weight = floats(std::vector<float>(100'000));
@@ -241,7 +241,7 @@ TEST_CASE("the best weights are kept as they were at that step (Q22)", "[device]
   CHECK(weight.to_host() == Numbers(100'000, 2));
 }
 
-TEST_CASE("a write that fails in the background fails the run (Q22)") {
+TEST_CASE("a write that fails in the background fails the run") {
   const ScratchFolder folder;
   std::filesystem::create_directories(folder / "snapshot_iter_5.h5.tmp" / "in the way");
   CHECK_THROWS_WITH(train(folder, {}, GENERATE(5, 12)), says("snapshot_iter_5.h5.tmp"));

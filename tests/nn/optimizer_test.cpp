@@ -17,7 +17,7 @@ nn::NamedWeight weight(const std::string& name, const std::vector<float>& data, 
 
 }  // namespace
 
-TEST_CASE("optimizers and hooks step as Chainer's, corrected (Q28)", "[golden][device]") {
+TEST_CASE("optimizers and hooks step as Chainer's, corrected", "[golden][device]") {
   const nlohmann::json recording = golden("optimizers.json");
   for (const auto& recorded : recording["cases"]) {
     CAPTURE(recorded["name"]);
@@ -59,7 +59,7 @@ TEST_CASE("gradient noise has Chainer's falling variance", "[device]") {
   }
 }
 
-TEST_CASE("clipping spreads no NaN, and skips that update without a wait (Q26)", "[device]") {
+TEST_CASE("clipping spreads no NaN, and skips that update without a wait", "[device]") {
   nn::Optimizer optimizer{nn::MomentumSGD{1}, {nn::GradientClipping{1}}};
   const nn::Weights weights{weight("good", {1}, {3}), weight("bad", {2}, {NAN})};
   // Loading a kernel may wait, so another optimizer goes first.
@@ -79,7 +79,7 @@ TEST_CASE("clipping spreads no NaN, and skips that update without a wait (Q26)",
   check_close({weights[0].weight.data().to_host()[0], weights[1].weight.data().to_host()[0]}, {0.4, 1.2}, 1e-6);
 }
 
-TEST_CASE("a tied weight is updated once, and a frozen or unused one not at all (Q27)", "[device]") {
+TEST_CASE("a tied weight is updated once, and a frozen or unused one not at all", "[device]") {
   const nn::NamedWeight tied = weight("tied", {1}, {1});
   const nn::Weights weights{tied, {"again", tied.weight}, weight("unused", {1}, {}), weight("frozen", {1}, {1})};
   weights[3].weight.freeze();

@@ -63,7 +63,7 @@ Numbers weights_after(std::int64_t batch_size, nn::UpdaterOptions options) {
 
 }  // namespace
 
-TEST_CASE("whole runs equal Chainer's, corrected (Q1, Q2, Q3)", "[golden][device]") {
+TEST_CASE("whole runs equal Chainer's, corrected", "[golden][device]") {
   const nlohmann::json recording = golden("mlp_run.json");
   const auto check = [](const Numbers& actual, const nlohmann::json& recorded) {
     check_close(actual, numbers(recorded), 1e-5, 1e-5);
@@ -110,7 +110,7 @@ TEST_CASE("whole runs equal Chainer's, corrected (Q1, Q2, Q3)", "[golden][device
   }
 }
 
-TEST_CASE("accumulated batches and a loss scale give the same steps, clipping included (Q26)", "[device]") {
+TEST_CASE("accumulated batches and a loss scale give the same steps, clipping included", "[device]") {
   const Numbers plain = weights_after(6, {});
   check_close(weights_after(2, {.accumulate = 3}), plain, 1e-6);
   CHECK(weights_after(6, {.loss_scale = 128}) == plain);
@@ -145,7 +145,7 @@ TEST_CASE("several optimizers and iterators go by name", "[device]") {
   CHECK((all_weights(updater->model()) == all_weights(updater->model("other"))) == (rate == 1));
 }
 
-TEST_CASE("evaluation weights a short last batch, and refuses an iterator that repeats (Q1)", "[device]") {
+TEST_CASE("evaluation weights a short last batch, and refuses an iterator that repeats", "[device]") {
   const nn::Sequential identity{device()};
   const nn::Dataset data{Tensor::from<float>({1, 0, 1, 0, 1, 0, 1, 0, 1, 0}, {5, 2}),
                          Tensor::from<std::uint8_t>({0, 0, 0, 0, 1}, {5})};

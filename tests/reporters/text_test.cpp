@@ -20,7 +20,7 @@ std::vector<nlohmann::json> lines_of(const std::filesystem::path& path) {
 
 }  // namespace
 
-TEST_CASE("a log is valid JSON, of weighted means, with its last partial window (Q8, Q9)", "[device]") {
+TEST_CASE("a log is valid JSON, of weighted means, with its last partial window", "[device]") {
   const ScratchFolder folder;
   Trainer trainer{scripted(
                       [](Context& context) {
@@ -68,7 +68,7 @@ TEST_CASE("a window continues over a resume, and a torn line is dropped") {
   CHECK(printed.str() == "iteration   x\n10          4.5\n");
 }
 
-TEST_CASE("a table has blanks for missing values, and no escapes off a terminal (Q24)") {
+TEST_CASE("a table has blanks for missing values, and no escapes off a terminal") {
   std::ostringstream printed;
   Trainer trainer{scripted(
                       [](Context& context) {
@@ -85,7 +85,7 @@ TEST_CASE("a table has blanks for missing values, and no escapes off a terminal 
         "1.5         1e-07        2\n");
 }
 
-TEST_CASE("a progress bar honours its arguments, and needs no length (Q24)") {
+TEST_CASE("a progress bar honours its arguments, and needs no length") {
   std::ostringstream with_length;
   std::ostringstream without;
   Trainer trainer{scripted(), when([](const Context& context) { return context.progress().iteration == 2; })};

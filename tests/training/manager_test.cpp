@@ -89,7 +89,7 @@ TEST_CASE("extensions are named and called in Chainer's order", "[golden][device
   }
 }
 
-TEST_CASE("all that was initialized is finalized, and the first error is kept (Q23)") {
+TEST_CASE("all that was initialized is finalized, and the first error is kept") {
   Events events;
   Trainer trainer{scripted(), iterations(1)};
   SECTION("when initialize throws") {
@@ -142,7 +142,7 @@ TEST_CASE("a key goes under its extension's name, unless it is absolute") {
   CHECK(recorder.values("main/lr") == Numbers{2});
 }
 
-TEST_CASE("what a report cannot hold is refused in the step that reports it (Q3)") {
+TEST_CASE("what a report cannot hold is refused in the step that reports it") {
   const auto refusal = [](const std::string& key, const Value& value = 1) {
     ExtensionManager manager;
     manager.step([&](Context& context) {
@@ -192,7 +192,7 @@ TEST_CASE("a reporter's error ends the run, and the other reporters get every ro
   CHECK(std::ssize(recorder.rows) == trainer.progress().iteration);
 }
 
-TEST_CASE("a summary is stable, weighted, and takes only numbers (Q7)", "[device]") {
+TEST_CASE("a summary is stable, weighted, and takes only numbers", "[device]") {
   Summary constant;
   for (int count = 0; count < 1000; ++count) constant.add(1000.1);
   CHECK(constant.std().item() == 0);

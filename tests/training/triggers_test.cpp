@@ -47,7 +47,7 @@ Progress end_of(const std::shared_ptr<Scripted>& updater, const Trigger& stop) {
 
 }  // namespace
 
-TEST_CASE("triggers fire as Chainer's, corrected, with and without a resume (Q10, Q12, Q16)", "[golden]") {
+TEST_CASE("triggers fire as Chainer's, corrected, with and without a resume", "[golden]") {
   const nlohmann::json recording = golden("triggers.json");
   const auto check = [](const nlohmann::json& recorded, const Trigger& trigger, std::int64_t length) {
     CAPTURE(recorded);
@@ -73,7 +73,7 @@ TEST_CASE("triggers fire as Chainer's, corrected, with and without a resume (Q10
   }
 }
 
-TEST_CASE("runs stop as Chainer's, corrected (Q13)", "[golden]") {
+TEST_CASE("runs stop as Chainer's, corrected", "[golden]") {
   const nlohmann::json recording = golden("triggers.json");
   for (const auto& recorded : recording["stop"]) {
     CAPTURE(recorded);
@@ -93,7 +93,7 @@ TEST_CASE("runs stop as Chainer's, corrected (Q13)", "[golden]") {
   }
 }
 
-TEST_CASE("a limit is no period (Q11)") {
+TEST_CASE("a limit is no period") {
   CHECK(end_of(scripted(), after(iterations(0))).iteration == 0);
   CHECK(firings(every(iterations(6)), scripted(), 10, 12) == Iterations{6, 12});
   CHECK_THROWS_WITH(every(iterations(0)), says("period is zero"));
@@ -105,13 +105,13 @@ TEST_CASE("an interval does not fire because of a resume") {
   CHECK(firings(every(epochs(3)), scripted({}, 4, 4), 10, 5) == Iterations{3, 6, 9});
 }
 
-TEST_CASE("NaN is never the best value, and a missing key is named (Q12)", "[device]") {
+TEST_CASE("NaN is never the best value, and a missing key is named", "[device]") {
   CHECK(firings(min_value("loss", iterations(1)), reporting({NAN, 0.5, 0.4, 0.6}), 4) == Iterations{2, 3});
   CHECK_THROWS_WITH(firings(min_value("lost", iterations(1)), reporting({1}), 1),
                     says("\"main/lost\"") && says("\"main/loss\""));
 }
 
-TEST_CASE("early stopping needs its minimum change, and remembers over a resume (Q13)", "[device]") {
+TEST_CASE("early stopping needs its minimum change, and remembers over a resume", "[device]") {
   const auto early = [](double min_delta) {
     return early_stopping("loss", Direction::minimize, {iterations(1), 2, min_delta});
   };
@@ -120,12 +120,12 @@ TEST_CASE("early stopping needs its minimum change, and remembers over a resume 
   CHECK(end_of(reporting(losses), early(0)).iteration == 7);
 }
 
-TEST_CASE("a check uses what its window collected, though the last step has no value (Q14)") {
+TEST_CASE("a check uses what its window collected, though the last step has no value") {
   const Trigger early = early_stopping("loss", Direction::minimize, {iterations(2), 1});
   CHECK(end_of(reporting({1, -1, 2, -1, 3, -1}), early).iteration == 4);
 }
 
-TEST_CASE("a time trigger fires once for each step that passes a multiple of its period (Q15)") {
+TEST_CASE("a time trigger fires once for each step that passes a multiple of its period") {
   constexpr double period = 0.005;
   Trainer trainer{scripted([](Context& context) {
                     if (context.progress().iteration == 2) std::this_thread::sleep_for(std::chrono::milliseconds{50});
