@@ -60,11 +60,11 @@ std::optional<Origin> origin_in(const HealthSample& sample, const DiagnosisOptio
   for (const TensorHealth& grad : sample.grad) {
     if (has_non_finite(grad)) broken_grads.push_back(&grad);
   }
-  for (auto layer = sample.output_grad.rbegin(); layer != sample.output_grad.rend(); ++layer) {
-    search.check(*layer, "output's gradient");
+  for (const TensorHealth& layer : std::views::reverse(sample.output_grad)) {
+    search.check(layer, "output's gradient");
     if (search.first()) break;
     for (const TensorHealth* grad : broken_grads) {
-      if (belongs_to(grad->name, layer->name)) search.check(*grad, "gradient");
+      if (belongs_to(grad->name, layer.name)) search.check(*grad, "gradient");
     }
   }
   for (const TensorHealth& grad : std::views::reverse(sample.grad)) search.check(grad, "gradient");
