@@ -14,7 +14,12 @@ void SkipNonFinite::before_update(Context& context) {
   const auto is_finite = [](const TensorStatistics& tensor) {
     return tensor.nans + tensor.posinfs + tensor.neginfs == 0;
   };
-  if (std::ranges::all_of(counts.to_host(), is_finite)) return;
+  const bool skips = !std::ranges::all_of(counts.to_host(), is_finite);
+  const std::int64_t iteration = context.progress().iteration;
+  // Of several calls in one step, the last counts.
+  if (last_skipped_ == iteration) --skipped_;
+  last_skipped_ = skips ? iteration : -1;
+  if (!skips) return;
   context.skip_update();
   ++skipped_;
 }

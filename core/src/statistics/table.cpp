@@ -101,6 +101,9 @@ constexpr std::optional<Description> entry(Statistic statistic) {
       return {{"exponents", count, exponents, 0, &Result::exponents,
                [](Record r, auto index) { return r.numbers[r.request.layout().exponents() + index]; },
                [](const auto&) { return counting_axis("exponent", lowest_exponent, exponent_classes); }}};
+    case Statistic::kurtosis:
+    case Statistic::fingerprint:
+      break;
   }
   // clang-format on
   return std::nullopt;

@@ -50,12 +50,7 @@ void Checkpoints::save(bool after_error) {
       receive(std::move(state));
       continue;
     }
-    if (!whole) {
-      reporters_.commit();
-      // A resume must find every row up to its state in the report. After an error the state is evidence, and is kept.
-      if (!after_error) reporters_.check();
-      whole = whole_state();
-    }
+    if (!whole) whole = committed_state(step_.progress(), after_error);
     receive(*whole);
   }
 }
@@ -88,10 +83,12 @@ void Checkpoints::serialize_attachments(const Serializer& root) {
   });
 }
 
-SavedState Checkpoints::whole_state() {
+SavedState Checkpoints::committed_state(Progress progress, bool after_error) {
+  reporters_.commit();
+  // A resume must find every row up to its state in the report. After an error the state is evidence, and is kept.
+  if (!after_error) reporters_.check();
   SavedState state;
   const Serializer root{state, Serializer::Mode::save};
-  Progress progress = step_.progress();
   serialize_progress(root, progress);
   model_.serialize(root.child("model"));
   for (auto& [name, value] : model_.hyperparameters()) root.child("hyperparameters")(name, value);

@@ -28,6 +28,9 @@ class Checkpoints {
   /// Serves the requests. A whole run is saved only once the reporters have committed every row.
   void save(bool after_error);
 
+  /// The whole run's state, as at `progress`.
+  [[nodiscard]] SavedState committed_state(Progress progress, bool after_error);
+
   /// An empty state restarts a run that saved none. Throws ArgumentError, with nothing changed, if it does not fit.
   void resume(SavedState& state, bool first_rank);
   [[nodiscard]] bool resuming() const { return resuming_; }
@@ -38,7 +41,6 @@ class Checkpoints {
   void share_run_id(Communicator& ranks);
 
  private:
-  [[nodiscard]] SavedState whole_state();
   void restore(SavedState& state, bool first_rank);
   void serialize_attachments(const Serializer& root);
 

@@ -15,6 +15,9 @@ std::optional<Interval> Context::length() const { return loop_->stop_.length(); 
 std::vector<Parameter> Context::parameters() const {
   return loop_->guard([&] { return loop_->model_->parameters(); });
 }
+std::vector<StateTensor> Context::optimizer_state() const {
+  return loop_->guard([&] { return loop_->model_->optimizer_state(); });
+}
 Hyperparameters Context::hyperparameters() const {
   return loop_->guard([&] { return loop_->model_->hyperparameters(); });
 }
@@ -123,6 +126,12 @@ bool Context::before_update() {
   if (loop_->phase_ == Loop::Phase::gradients) loop_->guard([this] { loop_->before_update(); });
   loop_->expect(loop_->phase_ == Loop::Phase::update, "before_update", "only the step calls it");
   return !loop_->step_.update_skipped();
+}
+
+void Context::reopen_gradients() {
+  if (loop_->phase_ == Loop::Phase::update) loop_->phase_ = Loop::Phase::gradients;
+  loop_->expect(loop_->phase_ == Loop::Phase::gradients, "reopen_gradients", "only the step calls it");
+  loop_->step_.set_update_skipped(false);
 }
 
 void Context::skip_update() {

@@ -172,6 +172,28 @@ void Loop::end_step(bool has_body) {
   }
 }
 
+void Loop::cancel_step() {
+  refuse_if_inherited();
+  expect(in_callback_step(), "cancel_step", "it follows the loop's own begin_step");
+  callback_step_ = false;
+  step_.cancel();
+  phase_ = Phase::between_steps;
+}
+
+SavedState Loop::save_state() {
+  start();
+  refuse_if_inherited();
+  expect(phase_ == Phase::between_steps || in_callback_step(), "save_state",
+         "inside step() or an extension, call Context::save_state");
+  try {
+    before_save();
+    return checkpoints_.committed_state(phase_ == Phase::gradients ? step_.previous() : step_.progress(), false);
+  } catch (...) {
+    fail(std::current_exception());
+    throw;
+  }
+}
+
 void Loop::after_update() {
   phase_ = Phase::after_update;
   extensions_.call_each([this](Attached& attached) {
@@ -202,9 +224,13 @@ void Loop::announce(Finding finding) {
                                /*rank_local=*/true);
 }
 
+void Loop::before_save() {
+  extensions_.call_initialized([this](Extension& extension) { extension.before_save(context_); }, /*rank_local=*/true);
+}
+
 void Loop::save_if_requested() {
   if (!checkpoints_.requested()) return;
-  extensions_.call_initialized([this](Extension& extension) { extension.before_save(context_); }, /*rank_local=*/true);
+  before_save();
   checkpoints_.save(failed_);
 }
 

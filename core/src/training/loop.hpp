@@ -20,6 +20,8 @@ class Loop {
   /// With `has_body`, the caller catches the step's errors and passes them to fail(). Otherwise guard() does.
   Context& begin_step(bool has_body);
   void end_step(bool has_body);
+  void cancel_step();
+  [[nodiscard]] SavedState save_state();
   void finish();
   /// Ends the run after an error, unless it has ended.
   void fail(std::exception_ptr error);
@@ -75,6 +77,7 @@ class Loop {
   void before_update();
   void after_update();
   void deliver_row();
+  void before_save();
   void save_if_requested();
   void shut_down(FirstError& errors);
 

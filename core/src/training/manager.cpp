@@ -112,6 +112,8 @@ void ExtensionManager::start() { loop_->start(); }
 bool ExtensionManager::running() { return loop_->running(); }
 Context& ExtensionManager::begin_step() { return loop_->begin_step(/*has_body=*/false); }
 void ExtensionManager::end_step() { loop_->end_step(/*has_body=*/false); }
+void ExtensionManager::cancel_step() { loop_->cancel_step(); }
+SavedState ExtensionManager::save_state() { return loop_->save_state(); }
 void ExtensionManager::finish() { loop_->finish(); }
 const Progress& ExtensionManager::progress() const { return loop_->context_.progress(); }
 bool ExtensionManager::stop_requested() const { return loop_->context_.stop_requested(); }

@@ -25,7 +25,7 @@ class SeveralRanks final : public Ranks {
 
   [[nodiscard]] std::int64_t most_examples(const Step& step) const override {
     // The ranks' parts of a batch differ by at most one example.
-    return step.examples() + (progress_shared(step) ? 0 : (step.examples() + 1) * (ranks_->size() - 1));
+    return step.examples() + (step.shared() ? 0 : (step.examples() + 1) * (ranks_->size() - 1));
   }
 
   void join(const Model& model, const Step& step, Checkpoints& checkpoints) override {
@@ -54,12 +54,13 @@ class SeveralRanks final : public Ranks {
       double time;
       std::int64_t in_before_update;
     };
+    if (step.shared()) return;
     own_examples_ = step.examples();
     const std::vector<Own> all = ranks_->gather(Own{own_examples_, step.progress().elapsed_time, in_before_update});
     step.set_time(all[0].time);
     step.set_examples(0);
     for (const Own& rank : all) step.set_examples(step.examples() + rank.examples);
-    progress_shared_at_ = step.progress().iteration;
+    step.mark_shared();
 
     const auto called = std::ranges::find(all, 1, &Own::in_before_update);
     const auto skipped = std::ranges::find(all, 0, &Own::in_before_update);
@@ -79,15 +80,18 @@ class SeveralRanks final : public Ranks {
 
   void share_numbers(Step& step) override {
     std::map<std::string, RankTotals> own;
-    for (const auto& [key, weighted] : unshared_numbers_)
-      own.emplace(key, RankTotals::of(*step.observation().find(key), weighted, own_examples_));
+    for (const auto& [key, weighted] : unshared_numbers_) {
+      // Those of a cancelled step are gone.
+      if (const auto* entry = step.observation().find(key))
+        own.emplace(key, RankTotals::of(*entry, weighted, own_examples_));
+    }
     for (const auto& [key, all] : RankTotals::add_up(*ranks_, std::move(own)))
       step.report({}, key, all.value(key), all.options());
     unshared_numbers_.clear();
   }
 
   void set_aside_unshared(Step& step) override {
-    if (!progress_shared(step)) step.set_examples(0);
+    if (!step.shared()) step.set_examples(0);
     if (unshared_numbers_.empty()) return;
     const Observation own = step.observation();
     step.drop([this](const std::string& key) { return unshared_numbers_.contains(key); });
@@ -110,10 +114,6 @@ class SeveralRanks final : public Ranks {
   }
 
  private:
-  [[nodiscard]] bool progress_shared(const Step& step) const {
-    return progress_shared_at_ == step.progress().iteration;
-  }
-
   /// Either rank 0 has resumed for all, or each rank has for itself.
   void share_resume(const std::vector<Parameter>& parameters, const Step& step, Checkpoints& checkpoints) {
     if (!any(checkpoints.restored() && ranks_->rank() > 0)) {
@@ -138,7 +138,6 @@ class SeveralRanks final : public Ranks {
   SavedState resumed_state_;
   bool stop_requested_ = false;
   std::int64_t own_examples_ = 0;
-  std::int64_t progress_shared_at_ = 0;
   /// The keys of the numbers that the step itself has reported, and whether it gave them a weight.
   std::map<std::string, bool> unshared_numbers_;
 };

@@ -28,8 +28,8 @@ class StatisticsCache {
     Axis axis{.name = "parameter"};
     for (Parameter& parameter : model.parameters()) {
       if (attribute == Attribute::grad && !parameter.grad) continue;
-      tensors.push_back(
-          {std::move(attribute == Attribute::grad ? *parameter.grad : parameter.data), parameter.sharded});
+      tensors.push_back({std::move(attribute == Attribute::grad ? *parameter.grad : parameter.data), parameter.sharded,
+                         std::nullopt, parameter.placement});
       axis.labels.push_back(std::move(parameter.name));
     }
 

@@ -32,8 +32,18 @@ class Step {
     row_.progress.iteration += 1;
     set_examples(1);
     open_row();
-    examples_counted_ = clock_read_ = update_skipped_ = false;
+    examples_counted_ = clock_read_ = update_skipped_ = shared_ = false;
   }
+
+  void cancel() {
+    row_.progress = row_.previous;
+    close_row();
+    drop([](const std::string&) { return true; });
+  }
+
+  /// Whether the examples and the time are those of all ranks.
+  [[nodiscard]] bool shared() const { return shared_; }
+  void mark_shared() { shared_ = true; }
 
   /// Only the first call in a step counts, so that a trigger's may_fire() and fires() see the same time.
   void read_clock() {
@@ -69,6 +79,7 @@ class Step {
   bool examples_counted_ = false;
   bool clock_read_ = false;
   bool update_skipped_ = false;
+  bool shared_ = true;
   Clock::time_point clock_start_;
   double time_before_resume_ = 0;
 };

@@ -38,6 +38,13 @@ class SPOTTER_API Shape {
   std::size_t rank_ = 0;
 };
 
+/// Where one rank's piece lies in a sharded tensor.
+struct Placement {
+  Shape whole{};
+  /// The index in the whole of the piece's first element.
+  Shape start{};
+};
+
 /// As "[128, 784]".
 SPOTTER_API std::string to_string(const Shape& shape);
 

@@ -23,6 +23,8 @@ struct RankTensor {
   /// If given, the statistics are those of `difference(values, *minus)`, which is never stored. It has the shape, dtype
   /// and stream of `values`.
   std::optional<TensorView> minus{};
+  /// For a sharded one. Without it, the ranks' pieces follow each other along the first dimension.
+  std::optional<Placement> placement{};
 };
 
 /// Computes exact statistics of many tensors at once. Keep one for repeated calls: it reuses its scratch memory and

@@ -26,6 +26,8 @@ enum class Statistic : std::uint8_t {
   percentiles,  ///< Exact.
   histogram,    ///< Equal bins from min to max, as `numpy.histogram` counts the values in float64.
   exponents,    ///< Nonzero values, as stored, by floor(log2 |x|) from `lowest_exponent` to `highest_exponent`.
+  kurtosis,     ///< The fourth central moment over the squared variance: 3 for a normal, NaN for equal values.
+  fingerprint,  ///< A 53-bit hash of the stored bits of every element with its row-major position.
 };
 
 /// The ends of Statistic::exponents lie just outside float32's range, and also count everything beyond them.
@@ -35,7 +37,7 @@ inline constexpr int highest_exponent = 128;
 /// The enumerator's name, which is also the statistic's name in a report.
 SPOTTER_API std::string_view name_of(Statistic statistic);
 
-/// Everything but `histogram` and `exponents`.
+/// Those from `size` to `percentiles`.
 SPOTTER_API std::vector<Statistic> default_statistics();
 
 /// NumPy's methods for a percentile that falls between two values.

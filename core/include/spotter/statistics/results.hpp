@@ -21,6 +21,8 @@ struct TensorStatistics {
   std::vector<double> percentiles{};
   std::vector<std::int64_t> histogram{};
   std::vector<std::int64_t> exponents{};
+  double kurtosis{};
+  std::int64_t fingerprint{};
 };
 
 /// The results of one call, for each of its tensors in order. They may still be on their way from a GPU; only

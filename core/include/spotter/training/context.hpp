@@ -39,6 +39,10 @@ class SPOTTER_API Context {
   /// Asked of the model afresh at each call.
   [[nodiscard]] std::vector<Parameter> parameters() const;
 
+  /// See Model::optimizer_state().
+  [[nodiscard]] std::vector<StateTensor> optimizer_state() const;
+
+  /// See Model::hyperparameters().
   [[nodiscard]] Hyperparameters hyperparameters() const;
 
   /// Takes effect at the next update. Throws ArgumentError for a name that hyperparameters() lacks.
@@ -91,6 +95,10 @@ class SPOTTER_API Context {
   /// only repeat the answer. With several ranks, it first averages the gradients, unless the run only observes; a
   /// step that never calls it does so itself.
   [[nodiscard]] bool before_update();
+
+  /// For a step that learns only after before_update() that more micro-batches follow. Taps count again, and the next
+  /// before_update() runs the extensions' again and gives a new answer.
+  void reopen_gradients();
 
   /// For an extension's before_update(): leaves the weights as they are in this step.
   void skip_update();

@@ -54,7 +54,8 @@ class SPOTTER_API Extension {
   virtual void on_taps(Context& /*context*/, std::span<const Tap> /*taps*/) {}
 
   /// Called from Context::before_update(), whatever the trigger: the gradients are complete, and the weights not yet
-  /// changed. A loop of the user's own may never call that.
+  /// changed. A loop of the user's own may never call that. After Context::reopen_gradients() it comes again in the
+  /// same step, and the last call counts.
   virtual void before_update(Context& /*context*/) {}
 
   /// Called after the update in each step where the trigger fires.

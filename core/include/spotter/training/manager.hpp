@@ -89,6 +89,14 @@ class SPOTTER_API ExtensionManager {
   Context& begin_step();
   void end_step();
 
+  /// Instead of end_step(), for a step that turned out not to be one, as when the loop ends after a forward pass. It
+  /// leaves no row and is not counted.
+  void cancel_step();
+
+  /// The whole run's state, for a checkpoint of the caller's own and then Context::resume(). Every finished step's row
+  /// is committed first. An open step counts if it has called before_update(). Blocks, but not for other ranks.
+  [[nodiscard]] SavedState save_state();
+
   /// Ends the run as after an error in step(), for an exception of the caller's own, but does not rethrow it. Does
   /// nothing if the run has ended. Call it between begin_step() and end_step(), or between steps.
   void fail(std::exception_ptr error);

@@ -26,6 +26,18 @@ struct Parameter {
   bool sharded = false;
   /// For a `data` or `grad` that is only a copy, as of a sparse tensor: called after Spotter has written to either.
   std::function<void()> write_back{};
+  /// For a sharded one. Without it, the ranks' pieces follow each other along the first dimension.
+  std::optional<Placement> placement{};
+  /// In a step with several optimizers: its own has already changed it, so samples from before that are kept.
+  bool updated = false;
+};
+
+/// One tensor that an optimizer keeps for a parameter. It is sharded as the parameter is.
+struct StateTensor {
+  std::string parameter{};
+  /// As PyTorch names it: "exp_avg" and "exp_avg_sq" for Adam's moments, "momentum_buffer" for SGD's.
+  std::string name{};
+  TensorView values{};
 };
 
 /// By name, such as "lr". Those of an optimizer other than "main" start with its name: "generator/lr".
@@ -64,6 +76,9 @@ class SPOTTER_API Model {
   /// The layers' outputs and their gradients in this step, in the order of computation. It is asked only in steps where
   /// an extension wants them. A model that does not keep them calls Context::tap instead.
   [[nodiscard]] virtual std::vector<Tap> taps() const { return {}; }
+
+  /// The optimizer's tensors that have the shape of their parameter. It is asked only if an extension wants them.
+  [[nodiscard]] virtual std::vector<StateTensor> optimizer_state() const { return {}; }
 
   /// Everything that a resume needs; by default the parameters' data.
   virtual void serialize(const Serializer& fields);

@@ -16,6 +16,7 @@ class SPOTTER_API SkipNonFinite final : public Extension {
 
  private:
   std::int64_t skipped_ = 0;
+  std::int64_t last_skipped_ = -1;
   bool before_update_seen_ = false;
 };
 
