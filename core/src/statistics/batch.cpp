@@ -15,7 +15,7 @@ Batch::Batch(const std::vector<RankTensor>& tensors, const StatisticsOptions& op
              const std::vector<cpu::ShardNotes*>& notes)
     : options_{options}, request_{Request::of(options)} {
   places_.reserve(tensors.size());
-  for (const auto& [tensor, sharded, minus] : tensors) {
+  for (const auto& [tensor, sharded, minus, placement] : tensors) {
     auto group = std::ranges::find(groups_, tensor.stream(), &Group::stream);
     if (group == groups_.end()) group = groups_.insert(group, {tensor.stream(), {}});
     places_.push_back({static_cast<std::size_t>(group - groups_.begin()), group->inputs.size(), tensor.size()});

@@ -16,7 +16,7 @@ constexpr double infinity = std::numeric_limits<double>::infinity();
 
 void expect_same_call(Communicator& ranks, const std::vector<RankTensor>& tensors, const Request& request) {
   std::string call = fmt::format("{} {} {} {}", request.moments, request.fractions, request.bins, request.exponents);
-  for (const auto& [values, sharded, minus] : tensors) {
+  for (const auto& [values, sharded, minus, placement] : tensors) {
     fmt::format_to(std::back_inserter(call), " {} {} {}", name_of(values.dtype()), sharded ? -1 : values.size(),
                    minus.has_value());
   }

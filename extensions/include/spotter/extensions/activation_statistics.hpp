@@ -21,6 +21,9 @@ struct ActivationStatisticsOptions {
   std::vector<std::string> include{};
   std::vector<std::string> exclude{};
   std::vector<DType> low_precision{};
+
+  /// Also summarise the absmax and the RMS of each output's units.
+  bool channels = false;
 };
 
 /// Reports exact statistics of a step's taps, as the tables "activations/output/mean", "activations/grad/l2" and so on.

@@ -63,6 +63,12 @@ struct ParameterStatisticsOptions {
   /// For each of these types, also report every tensor's PrecisionRisk as stored, as "grad/float16/underflow" and so
   /// on.
   std::vector<DType> low_precision{};
+
+  /// Also watch the tensors of Model::optimizer_state(), as further groups such as "exp_avg".
+  bool optimizer_state = false;
+
+  /// Also summarise the absmax and the RMS of each tensor's channels, which are the slices of its first dimension.
+  bool channels = false;
 };
 
 /// Reports exact statistics of every parameter, as the tables "parameters/data/mean", "parameters/grad/l2" and so on.
