@@ -16,6 +16,7 @@ target_sources(spotter_extensions_objects PRIVATE
   src/health/tensor_rules.cpp
   src/micro_average.cpp
   src/observe_value.cpp
+  src/parameter_group.cpp
   src/parameter_statistics.cpp
   src/replica_check.cpp
   src/schedule.cpp

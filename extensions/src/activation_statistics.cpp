@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "statistics_table.hpp"
+#include "step_mark.hpp"
 
 namespace spotter {
 
@@ -130,9 +131,12 @@ class Group {
 }  // namespace
 
 struct ActivationStatistics::Impl {
-  /// Forgets the taps of a step in which the trigger could have fired, and did not.
+  /// Forgets the taps of a step that was cancelled, or in which the trigger could have fired and did not.
   void begin(const Context& context) {
-    if (std::exchange(iteration, context.progress().iteration) == context.progress().iteration) return;
+    StepMark now = StepMark::of(context);
+    // The other ranks take on the time of rank 0 in the middle of a step.
+    if (context.job().index > 0) now.time = 0;
+    if (std::exchange(step, now) == now) return;
     outputs.clear();
     gradients.clear();
   }
@@ -147,7 +151,7 @@ struct ActivationStatistics::Impl {
   Group outputs{"output", options};
   Group gradients{"grad", options};
   StatisticsEngine engine{};
-  std::int64_t iteration = -1;
+  StepMark step{};
 };
 
 ActivationStatistics::ActivationStatistics(ActivationStatisticsOptions options) : impl_{new Impl{std::move(options)}} {

@@ -10,7 +10,8 @@
 #include <utility>
 
 #include "gradient_timing.hpp"
-#include "statistics_table.hpp"
+#include "parameter_group.hpp"
+#include "step_mark.hpp"
 
 namespace spotter {
 
@@ -20,82 +21,44 @@ namespace {
 
 using Parameters = std::vector<Parameter>;
 
-/// A parameter's data or gradient, or with `minus` its update.
-struct Watched {
-  std::string_view name;
-  RankTensor tensor;
-};
+Watched watch(const Parameter& parameter, const TensorView& values, std::optional<TensorView> minus = {}) {
+  return {parameter.name, {values, parameter.sharded, std::move(minus), parameter.placement}};
+}
 
-/// The statistics of one kind of tensor: data, grad or update.
-class Group {
- public:
-  Group(const std::string& name, const ParameterStatisticsOptions& options, StatisticsEngine& engine)
-      : engine_{&engine},
-        custom_{&options.custom},
-        columns_{name,
-                 {options.statistics, options.percentiles, options.interpolation, options.bins},
-                 options.low_precision} {}
-
-  void set_divisor(double divisor) { columns_.set_divisor(divisor); }
-
-  /// Adds to `cells` the statistics of each tensor. With `whole`, the tensors are all that the model has of
-  /// that attribute, so the work can be shared with other extensions.
-  void sample(Context& context, const std::vector<Watched>& tensors, std::optional<Attribute> whole, Cells& cells) {
-    if (tensors.empty()) return;
-    names_.set(tensors);
-    const StatisticsOptions& options = columns_.options();
-    if (!options.statistics.empty()) {
-      const Statistics results = whole ? context.statistics(*whole, options) : compute(context, tensors);
-      columns_.add(results.with_axis(names_.axis()), cells);
-      if (std::ranges::count(options.statistics, Statistic::l2) > 0)
-        cells.emplace_back(columns_.group() + "/total_l2", total_norm(results));
-    }
-    if (!custom_->empty()) sample_custom(context, tensors, cells);
-  }
-
- private:
-  Statistics compute(const Context& context, const std::vector<Watched>& tensors) {
-    std::vector<RankTensor> views;
-    views.reserve(tensors.size());
-    for (const Watched& watched : tensors) views.push_back(watched.tensor);
-    return engine_->compute(context.communicator(), views, columns_.options());
-  }
-
-  void sample_custom(const Context& context, const std::vector<Watched>& tensors, Cells& cells) const {
-    std::vector<std::vector<Value>> numbers(custom_->size());
-    for (const auto& [name, tensor] : tensors) {
-      if (tensor.sharded && context.communicator().size() > 1) {
+/// The optimizer's tensors of these parameters, in their order, under names such as "exp_avg".
+std::map<std::string, std::vector<Watched>> state_by_name(const Context& context, const Parameters& parameters) {
+  std::multimap<std::string, StateTensor> all;
+  for (const StateTensor& state : context.optimizer_state()) all.emplace(state.parameter, state);
+  std::map<std::string, std::vector<Watched>> groups;
+  std::string outline;
+  for (const Parameter& parameter : parameters) {
+    for (auto [entry, end] = all.equal_range(parameter.name); entry != end; ++entry) {
+      const StateTensor& state = entry->second;
+      const bool taken = state.name == "data" || state.name == "grad" || state.name == "update";
+      if (taken || state.values.shape() != parameter.data.shape()) {
         throw ArgumentError{fmt::format(
-            "ParameterStatistics: {} would see only this rank's piece of the sharded parameters. Exclude those.",
-            in_quotes(custom_->front().name()))};
+            "ParameterStatistics: the optimizer's {} of {} has shape {}. It needs the parameter's shape, {}, and a "
+            "name other than data, grad and update.",
+            in_quotes(state.name), in_quotes(parameter.name), to_string(state.values.shape()),
+            to_string(parameter.data.shape()))};
       }
-      // A user's function needs an update in memory, so those are stored one at a time.
-      const TensorView values = tensor.minus ? difference(tensor.values, *tensor.minus) : tensor.values;
-      for (auto column = numbers.begin(); const CustomStatistic& statistic : *custom_)
-        column++->push_back(statistic(values, columns_.options().divisor));
+      groups[state.name].push_back(watch(parameter, state.values));
+      outline.append(parameter.name).append(1, '\0').append(state.name).append(1, '\0');
     }
-    for (auto column = numbers.begin(); const CustomStatistic& statistic : *custom_)
-      cells.emplace_back(columns_.group() + '/' + statistic.name(), labelled_row(std::move(*column++), names_.axis()));
   }
+  if (context.communicator().size() == 1 || context.communicator().all_equal(outline)) return groups;
+  throw ArgumentError{
+      "ParameterStatistics: the ranks have optimizer state for different parameters. Turn optimizer_state off, or "
+      "exclude those parameters."};
+}
 
-  static Value total_norm(const Statistics& results) {
-    return Value::derive({results[Statistic::l2]}, {}, DType::float64, [](auto sources, auto total) {
-      total[0] = 0;
-      for (const double norm : sources[0]) total[0] = std::hypot(total[0], norm);
-    });
-  }
-
-  StatisticsEngine* engine_;
-  const std::vector<CustomStatistic>* custom_;
-  Columns columns_;
-  NameAxis names_{"parameter"};
-};
-
-void check_custom_names(const std::vector<CustomStatistic>& custom) {
+void check_custom_names(const ParameterStatisticsOptions& options) {
   std::set<std::string_view> taken{"total_l2", "iteration", "parameter", "percentile", "bin", "exponent"};
   for (const Statistic statistic : default_statistics()) taken.insert(name_of(statistic));
   taken.insert({name_of(Statistic::histogram), name_of(Statistic::exponents)});
-  for (const CustomStatistic& statistic : custom) {
+  // Programs may have statistics of their own under the names of newer ones.
+  for (const Statistic statistic : options.statistics) taken.insert(name_of(statistic));
+  for (const CustomStatistic& statistic : options.custom) {
     if (taken.insert(statistic.name()).second) continue;
     throw ArgumentError{fmt::format("ParameterStatistics: the name {} is taken. Give the custom statistic another.",
                                     in_quotes(statistic.name()))};
@@ -111,10 +74,10 @@ class ParameterStatistics::Impl {
         data_{"data", options_, engine_},
         grad_{"grad", options_, engine_},
         update_{"update", options_, engine_} {
-    if (!options_.data && !options_.grad && !options_.update) {
+    if (!options_.data && !options_.grad && !options_.update && !options_.optimizer_state) {
       throw ArgumentError{"ParameterStatistics: data, grad and update are all off, so there is nothing to watch."};
     }
-    check_custom_names(options_.custom);
+    check_custom_names(options_);
     set_loss_scale(options_.loss_scale);
   }
 
@@ -122,7 +85,8 @@ class ParameterStatistics::Impl {
     if (!std::isfinite(scale) || scale <= 0) {
       throw ArgumentError{fmt::format("ParameterStatistics: the loss scale must be positive, but is {}.", scale)};
     }
-    grad_.set_divisor(scale);
+    options_.loss_scale = scale;
+    ever_scaled_ |= scale != 1;
   }
 
   void initialize(const Context& context) const {
@@ -139,13 +103,16 @@ class ParameterStatistics::Impl {
       gradient_timing_.note_gradients(context, watched(context));
     if (!needs_before_update()) return;
     before_update_seen_ = true;
-    early_ = {};
+    const bool again = early_.step == StepMark::of(context);
+    if (!again) early_ = {};
     if (!context.due()) return;
-    early_.iteration = context.progress().iteration;
+    early_.step = StepMark::of(context);
     const Parameters parameters = watched(context);
-    if (options_.before_update) sample(context, parameters, early_.cells);
+    if (options_.before_update) sample_gradients(context, parameters, again, early_);
+    if (again) return;
+    if (options_.before_update) early_.data = sample_data(context, parameters);
     if (!options_.update) return;
-    for (const Parameter& parameter : parameters) early_.data.emplace(parameter.name, parameter.data.clone());
+    for (const Parameter& parameter : parameters) early_.copies.emplace(parameter.name, parameter.data.clone());
   }
 
   void run(Context& context) {
@@ -156,14 +123,22 @@ class ParameterStatistics::Impl {
           "between computing the gradients and changing the weights."};
     }
     // A step that did not call before_update() changed no weight, so it can be sampled now.
-    Early early = std::exchange(early_, {});
-    const bool sampled_early = early.iteration == iteration;
-    Cells cells = sampled_early ? std::move(early.cells) : Cells{};
+    Sample sample = std::exchange(early_, {});
+    const bool sampled_early = sample.step == StepMark::of(context);
+    if (!sampled_early) sample = {};
 
     const Parameters parameters = watched(context);
     if (parameters.empty()) return;
-    if (!sampled_early || !options_.before_update) sample(context, parameters, cells);
-    if (sampled_early && options_.update) update_.sample(context, updates(parameters, early.data), std::nullopt, cells);
+    if (!sampled_early || !options_.before_update) {
+      sample.data = sample_data(context, parameters);
+      sample_gradients(context, parameters, false, sample);
+    }
+    Cells cells;
+    data_.add(std::move(sample.data), cells);
+    grad_.add(std::move(sample.grad), cells);
+    update_.add(update_.sample(context, updates(parameters, sample.copies)), cells);
+    if (options_.optimizer_state) sample_state(context, parameters, cells);
+    if (ever_scaled_) cells.emplace_back("loss_scale", sample.loss_scale);
 
     // The sizes come first, because they name every parameter, in the model's order.
     context.report("size", sizes(context, parameters), {.constant = true});
@@ -174,15 +149,19 @@ class ParameterStatistics::Impl {
 
   void serialize(const Serializer& fields) {
     fields("ever_marked", before_update_seen_);
+    bool scaled = ever_scaled_;
+    if (fields.saving() || fields.contains("ever_scaled")) fields("ever_scaled", scaled);
+    ever_scaled_ |= scaled;
     gradient_timing_.serialize(fields);
   }
 
  private:
-  /// What before_update() leaves for run().
-  struct Early {
-    std::int64_t iteration = -1;
-    Cells cells{};
-    std::map<std::string, Tensor> data{};
+  /// What is taken before the update, or else after it.
+  struct Sample {
+    StepMark step{};
+    Cells data{}, grad{};
+    double loss_scale = 1;
+    std::map<std::string, Tensor> copies{};
   };
 
   [[nodiscard]] bool needs_before_update() const { return options_.before_update || options_.update; }
@@ -206,17 +185,34 @@ class ParameterStatistics::Impl {
                     in_quotes(shard->name))};
   }
 
-  void sample(Context& context, const Parameters& parameters, Cells& cells) {
-    std::vector<Watched> data, gradients;
+  Cells sample_data(Context& context, const Parameters& parameters) {
+    if (!options_.data) return {};
+    std::vector<Watched> data;
     data.reserve(parameters.size());
+    for (const Parameter& parameter : parameters) data.push_back(watch(parameter, parameter.data));
+    return data_.sample(context, data, filters() ? std::nullopt : std::optional{Attribute::data});
+  }
+
+  /// When this comes `again` in a step, the parameters that have been updated since keep what `sample` has of them.
+  void sample_gradients(Context& context, const Parameters& parameters, bool again, Sample& sample) {
+    sample.loss_scale = options_.loss_scale;
+    if (!options_.grad) return;
+    const bool keeps = again && std::ranges::any_of(parameters, &Parameter::updated);
+    std::vector<Watched> gradients;
     gradients.reserve(parameters.size());
     for (const Parameter& parameter : parameters) {
-      if (options_.data) data.push_back({parameter.name, {parameter.data, parameter.sharded}});
-      if (options_.grad && parameter.grad) gradients.push_back({parameter.name, {*parameter.grad, parameter.sharded}});
+      if (parameter.grad && !(keeps && parameter.updated)) gradients.push_back(watch(parameter, *parameter.grad));
     }
-    const auto whole = [this](Attribute attribute) { return filters() ? std::nullopt : std::optional{attribute}; };
-    data_.sample(context, data, whole(Attribute::data), cells);
-    grad_.sample(context, gradients, whole(Attribute::grad), cells);
+    grad_.set_divisor(options_.loss_scale);
+    Cells cells = grad_.sample(context, gradients, filters() || keeps ? std::nullopt : std::optional{Attribute::grad});
+    sample.grad = keeps ? grad_.combine(parameters, sample.grad, cells) : std::move(cells);
+  }
+
+  void sample_state(Context& context, const Parameters& parameters, Cells& cells) {
+    for (const auto& [name, tensors] : state_by_name(context, parameters)) {
+      ParameterGroup& group = state_.try_emplace(name, name, options_, engine_).first->second;
+      group.add(group.sample(context, tensors), cells);
+    }
   }
 
   /// Leaves out a parameter that the step added, or replaced with a tensor of another kind.
@@ -229,9 +225,8 @@ class ParameterStatistics::Impl {
       if (old.shape() != now.data.shape() || old.dtype() != now.data.dtype() || old.device() != now.data.device())
         continue;
       // The engine reads both on one stream, and a parameter that was replaced may have another.
-      updates.push_back({now.name, old.stream() == now.data.stream()
-                                       ? RankTensor{now.data, now.sharded, old}
-                                       : RankTensor{difference(now.data, old), now.sharded}});
+      updates.push_back(old.stream() == now.data.stream() ? watch(now, now.data, old)
+                                                          : watch(now, difference(now.data, old)));
     }
     return updates;
   }
@@ -263,10 +258,12 @@ class ParameterStatistics::Impl {
 
   ParameterStatisticsOptions options_;
   StatisticsEngine engine_;
-  Group data_;
-  Group grad_;
-  Group update_;
-  Early early_;
+  ParameterGroup data_;
+  ParameterGroup grad_;
+  ParameterGroup update_;
+  std::map<std::string, ParameterGroup> state_;
+  Sample early_;
+  bool ever_scaled_ = false;
   detail::extensions::GradientTiming gradient_timing_{options_.before_update};
   bool before_update_seen_ = false;
   NameAxis names_{"parameter"};

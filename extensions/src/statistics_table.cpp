@@ -45,6 +45,20 @@ void Columns::add(const Statistics& results, Cells& cells) const {
   }
 }
 
+Value gather_rows(std::vector<Value> parts, std::vector<Place> places, const std::shared_ptr<const Axis>& axis) {
+  const DType dtype = parts[0].dtype();
+  Shape shape = parts[0].shape();
+  shape[0] = std::ssize(places);
+  Axes axes = parts[0].axes();
+  axes[0] = axis;
+  auto gather = [places = std::move(places)](auto sources, std::span<double> result) {
+    const std::size_t width = result.size() / places.size();
+    for (auto next = result.begin(); const auto& [part, row] : places)
+      next = std::copy_n(sources[part].data() + row * width, width, next);
+  };
+  return Value::derive(std::move(parts), shape, dtype, std::move(gather)).with_axes(std::move(axes));
+}
+
 Value labelled_row(std::vector<Value> numbers, const std::shared_ptr<const Axis>& axis) {
   const Shape shape{std::ssize(numbers)};
   const auto collect = [](auto sources, auto row) {

@@ -57,6 +57,14 @@ class Columns {
   std::vector<DType> low_precision_;
 };
 
+/// A row of one of several values.
+struct Place {
+  std::size_t part, row;
+};
+
+/// The rows at `places`, one for each label of `axis`.
+Value gather_rows(std::vector<Value> parts, std::vector<Place> places, const std::shared_ptr<const Axis>& axis);
+
 /// One number for each label of `axis`.
 Value labelled_row(std::vector<Value> numbers, const std::shared_ptr<const Axis>& axis);
 

@@ -244,3 +244,73 @@ TEST_CASE("the notice is for a gradient that went missing in the update, not for
   trainer.run();
   CHECK(notices.all().size() == (clears_one ? 1 : 0));
 }
+
+TEST_CASE("of several calls before the update, the last gives the gradients and the first the data", "[device]") {
+  int calls = 0;
+  const CustomStatistic counted{"counted",
+                                [&](const TensorView&, const Stream&) { return Value{static_cast<double>(++calls)}; }};
+  const auto model = scripted();
+  model->tensors = {{"critic", floats({10}), floats({3})}, {"idle", floats({0})}, {"generator", floats({20})}};
+  ExtensionManager manager{std::shared_ptr<Model>{model}};
+  auto& statistics = manager.extend(ParameterStatistics{{.update = true, .custom = {counted}, .before_update = true}});
+  const Recorder& recorder = manager.extend(Recorder{});
+  const bool clears = GENERATE(true, false);
+  manager.step([&](Context& context) {
+    const auto sample_again = [&] {
+      context.reopen_gradients();
+      static_cast<void>(context.before_update());
+    };
+    static_cast<void>(context.before_update());
+    model->tensors[0].grad = floats({6});
+    sample_again();
+    // The critic's optimizer steps, and the generator's backward pass reaches the critic too.
+    model->tensors[0].data.copy_from(floats({4}));
+    model->tensors[0].updated = true;
+    model->tensors[0].grad = clears ? std::nullopt : std::optional<TensorView>{floats({100})};
+    sample_again();
+    statistics.set_loss_scale(4);
+    model->tensors[2].grad = floats({32});
+    sample_again();
+    model->tensors[2].data.copy_from(floats({12}));
+  });
+  manager.finish();
+  CHECK(recorder.values("parameters/data/mean") == Numbers{10, 0, 20});
+  CHECK(recorder.values("parameters/update/mean") == Numbers{-6, 0, -8});
+  CHECK(recorder.values("parameters/grad/mean") == Numbers{6, 8});
+  CHECK(recorder.values("parameters/grad/percentiles").at(7) == 8);
+  CHECK(recorder.values("parameters/grad/total_l2") == Numbers{10});
+  CHECK(recorder.values("parameters/loss_scale") == Numbers{4});
+  CHECK(names_in(recorder, "parameters/grad/counted") == std::vector<std::string>{"critic", "generator"});
+  // Three parameters' data and updates, and three gradients.
+  CHECK(calls == 9);
+}
+
+TEST_CASE("a cancelled step leaves no sample behind", "[device]") {
+  const Tensor data = floats({1}), grad = floats({2});
+  ExtensionManager manager{{{"w", data, grad}}};
+  manager.extend(ParameterStatistics{{.update = true, .before_update = true}});
+  manager.extend(ActivationStatistics{});
+  const Recorder& recorder = manager.extend(Recorder{});
+  Context& cancelled = manager.begin_step();
+  cancelled.tap("x", floats({NAN}));
+  static_cast<void>(cancelled.before_update());
+  manager.cancel_step();
+
+  data.copy_from(floats({5}));
+  const bool updates = GENERATE(true, false);
+  manager.step([&](Context& context) {
+    if (!updates) return;
+    context.tap("x", floats({3}));
+    if (context.before_update()) data.copy_from(floats({4}));
+  });
+  manager.finish();
+  CHECK(recorder.values("parameters/data/mean") == Numbers{5});
+  CHECK(recorder.values("parameters/update/mean") == (updates ? Numbers{-1} : Numbers{}));
+  CHECK(recorder.values("activations/output/nans") == (updates ? Numbers{0} : Numbers{}));
+  CHECK(recorder.values("parameters/loss_scale").empty());
+}
+
+TEST_CASE("a statistic of the user's own may be called kurtosis unless the built-in one is asked for") {
+  const CustomStatistic own{"kurtosis", [](std::span<const double>) { return 7.0; }};
+  CHECK(train({.custom = {own}}).values("parameters/grad/kurtosis") == Numbers{7});
+}
