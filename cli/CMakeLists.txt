@@ -11,6 +11,8 @@ configure_file(page/page_text.hpp.in page_text.hpp @ONLY)
 spotter_module(cli USES runtime statistics training interop extensions reporters INTERNALS support)
 target_sources(spotter_cli_objects PRIVATE
   check.cpp export.cpp html.cpp main.cpp show.cpp stats.cpp page/run_data.cpp)
+target_sources(spotter_cli_objects PRIVATE
+  inputs.cpp diff/checkpoints.cpp diff/diff.cpp diff/distance.cpp diff/names.cpp diff/paired_reports.cpp diff/reports.cpp)
 target_include_directories(spotter_cli_objects PRIVATE . ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(spotter_cli_objects PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 # The flag parser takes long to optimise and runs once.

@@ -10,7 +10,9 @@
 namespace spotter::cli {
 
 struct StatsFlags {
-  std::filesystem::path file;
+  std::vector<std::filesystem::path> files;
+  std::vector<std::string> include, exclude;
+  std::string sort = "name";
   std::string device = "cpu";
   int threads = 0;
   std::vector<double> percentiles = StatisticsOptions{}.percentiles;
@@ -20,6 +22,18 @@ struct StatsFlags {
 };
 
 void stats(const StatsFlags& flags);
+
+struct DiffFlags {
+  std::vector<std::filesystem::path> inputs;
+  double rtol = 0;
+  std::vector<std::string> renames, include, exclude;
+  /// Only for checkpoints.
+  std::string sort;
+  bool json = false;
+};
+
+/// Returns whether the two differ.
+bool diff(const DiffFlags& flags);
 
 struct ShowFlags {
   std::filesystem::path report;

@@ -30,6 +30,13 @@ std::pair<CLI::App&, Options&> add_command(CLI::App& app, const std::string& nam
   return {*command, *options};
 }
 
+template <class Options>
+void add_patterns(CLI::App& command, Options& flags) {
+  command.add_option("--include", flags.include, "Only names that match this shell pattern; may be repeated")
+      ->allow_extra_args(false);
+  command.add_option("--exclude", flags.exclude, "Leave out names that match this one")->allow_extra_args(false);
+}
+
 void add_commands(CLI::App& app, int& status) {
   {
     auto [command, flags] =
@@ -61,8 +68,12 @@ void add_commands(CLI::App& app, int& status) {
   }
   {
     auto [command, flags] =
-        add_command<StatsFlags>(app, "stats", "Print exact statistics of each tensor in a file", stats);
-    command.add_option("FILE", flags.file, "A .safetensors or .npy file")->required();
+        add_command<StatsFlags>(app, "stats", "Print exact statistics of each tensor in a checkpoint", stats);
+    command.add_option("FILE", flags.files, "Snapshots, .safetensors or .npy files, folders or indexes")->required();
+    add_patterns(command, flags);
+    command.add_option("--sort", flags.sort, "By this column, largest first")
+        ->check(CLI::IsMember(
+            {"name", "size", "nans", "infs", "zeros", "mean", "std", "min", "max", "absmax", "l1", "l2"}));
     command.add_option("--device", flags.device, "auto, cpu, cuda or cuda:N")->capture_default_str();
     command.add_option("--threads", flags.threads, "CPU threads; 0 is all cores")->check(CLI::Range(0, 4096));
     command.add_option("--percentiles", flags.percentiles, "Such as 1,50,99")
@@ -72,6 +83,19 @@ void add_commands(CLI::App& app, int& status) {
     command.add_option("--repeat", flags.repeat, "Compute N times, and print the best time")
         ->check(CLI::Range(1, 1000000));
     command.add_flag("--json", flags.json, "Print JSON at full precision");
+  }
+  {
+    auto [command, flags] = add_command<DiffFlags>(
+        app, "diff", "Find where two runs part, or compare two checkpoints; exit 1 if they differ",
+        [&status](const DiffFlags& given) { status = diff(given) ? found_something : 0; });
+    command.add_option("INPUT", flags.inputs, "A and B: two reports or two checkpoints, or their folders")->required();
+    command.add_option("--rtol", flags.rtol, "The relative difference that still counts as agreement");
+    command.add_option("--rename", flags.renames, "FROM=TO: a part of A's names, and B's word for it; may be repeated")
+        ->allow_extra_args(false);
+    add_patterns(command, flags);
+    command.add_option("--sort", flags.sort, "The order of a checkpoint's tensors; by default, relative")
+        ->check(CLI::IsMember({"name", "largest", "relative", "cosine", "equal"}));
+    command.add_flag("--json", flags.json, "Print one object, with every list in full");
   }
 }
 

@@ -1,5 +1,6 @@
 """Running the built programs, and reading what they write."""
 
+import json
 import os
 import subprocess
 from pathlib import Path
@@ -30,6 +31,15 @@ def refusal(program, *arguments, **options):
     assert result.returncode in (1, 2), result.stderr
     assert len(result.stderr.splitlines()) == 1, result.stderr
     return result.stderr
+
+
+def diff(*arguments):
+    """The object of `spotter diff`, whose exit status must say the same."""
+    result = attempt("spotter", "diff", *arguments, "--json")
+    assert result.returncode in (0, 1), result.stderr
+    found = json.loads(result.stdout)
+    assert result.returncode == (found["first"] is not None)
+    return found
 
 
 def column(folder, key):

@@ -2,16 +2,19 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <unistd.h>
 #include <zlib.h>
 
 #include <cerrno>
 #include <charconv>
+#include <set>
 #include <spotter/training/snapshot_file.hpp>
 
 #include "support/files.hpp"
 #include "support/hdf5.hpp"
 #include "support/run_id.hpp"
 #include "support/text.hpp"
+#include "training/snapshot_fields.hpp"
 
 namespace spotter {
 
@@ -56,9 +59,13 @@ std::string key_of(std::string_view path) {
   return key;
 }
 
+uLong checksum_of_heading(const std::string& key, std::int64_t type, const Shape& shape) {
+  const std::string heading = fmt::format("{}\n{}\n{}\n", key, type, to_string(shape));
+  return crc32_z(0, reinterpret_cast<const Bytef*>(heading.data()), heading.size());
+}
+
 std::int64_t checksum(const std::string& key, std::int64_t type, const TensorView& tensor) {
-  const std::string heading = fmt::format("{}\n{}\n{}\n", key, type, to_string(tensor.shape()));
-  const uLong start = crc32_z(0, reinterpret_cast<const Bytef*>(heading.data()), heading.size());
+  const uLong start = checksum_of_heading(key, type, tensor.shape());
   return static_cast<std::int64_t>(
       tensor.size() > 0 ? crc32_z(start, static_cast<const Bytef*>(tensor.data()), tensor.bytes()) : start);
 }
@@ -89,27 +96,81 @@ std::optional<std::int64_t> integer_attribute(const hdf5::Handle& object, const 
                                                                : std::nullopt;
 }
 
-/// Passes over a dataset without our attributes, which a user has added.
-void read_field(const hdf5::Handle& dataset, const std::string& key, SavedState& state) {
+/// What a dataset says of its field.
+struct Heading {
+  std::string key;
+  std::int64_t type, checksum;
+  Shape shape;
+
+  [[nodiscard]] DType dtype() const { return type == text_type ? DType::uint8 : static_cast<DType>(type); }
+};
+
+/// Absent for a dataset without our attributes, which a user has added.
+std::optional<Heading> read_heading(const hdf5::Handle& dataset, const std::string& key) {
   const std::optional<std::int64_t> type = integer_attribute(dataset, "type");
   const std::optional<std::int64_t> expected = integer_attribute(dataset, "crc32");
-  if (!type || !expected) return;
+  if (!type || !expected) return std::nullopt;
   if (*type < text_type || *type > static_cast<std::int64_t>(DType::uint64))
     throw FileError{in_quotes(key) + " has an unknown type."};
   hdf5::require_stored(dataset);
   const hdf5::Extents extents = hdf5::extents_of(dataset);
   if (extents.size() > Shape::max_rank) throw FileError{in_quotes(key) + " has too many dimensions."};
   const std::vector<std::int64_t> shape(extents.begin(), extents.end());
-  const Tensor tensor = Tensor::empty(Shape{shape}, *type == text_type ? DType::uint8 : static_cast<DType>(*type));
+  return Heading{key, *type, *expected, Shape{shape}};
+}
+
+Tensor read_elements(const hdf5::Handle& dataset, const Heading& field) {
+  Tensor tensor = Tensor::empty(field.shape, field.dtype());
   hdf5::read(dataset, tensor.dtype(), tensor.data());
-  if (checksum(key, *type, tensor) != *expected)
-    throw FileError{fmt::format("The checksum of {} is wrong.", in_quotes(key))};
-  if (*type == text_type) {
-    state.emplace(key, std::string{static_cast<const char*>(tensor.data()),
-                                   static_cast<const char*>(tensor.data()) + tensor.size()});
-  } else {
-    state.emplace(key, tensor);
+  if (checksum(field.key, field.type, tensor) != field.checksum)
+    throw FileError{fmt::format("The checksum of {} is wrong.", in_quotes(field.key))};
+  return tensor;
+}
+
+/// Whether the file has the field's bytes at that offset.
+bool lies_at(const OpenFile& file, haddr_t offset, const Heading& field) {
+  uLong sum = checksum_of_heading(field.key, field.type, field.shape);
+  std::size_t left = field.shape.elements() * size_of(field.dtype());
+  std::vector<Bytef> block(std::min<std::size_t>(left, 1 << 20));
+  while (left > 0) {
+    const ssize_t count =
+        pread(file.descriptor(), block.data(), std::min(left, block.size()), static_cast<off_t>(offset));
+    if (count <= 0) return false;
+    sum = crc32_z(sum, block.data(), count);
+    offset += count;
+    left -= count;
   }
+  return static_cast<std::int64_t>(sum) == field.checksum;
+}
+
+/// Calls `visit` for each field of a snapshot, and returns its run's id.
+std::optional<hdf5::Attribute> visit_fields(const std::filesystem::path& path,
+                                            const std::function<void(const hdf5::Handle&, const Heading&)>& visit) {
+  const std::string name = in_quotes(path.string());
+  // A file that is missing, forbidden or in use is not damaged.
+  if (flock(OpenFile{path, O_RDONLY}.descriptor(), LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+    throw FileError{name + " is open for writing in another program. Close it there."};
+  std::optional<std::int64_t> version;
+  try {
+    if (!hdf5::has_signature(path)) throw FileError{"It does not start like an HDF5 file."};
+    const hdf5::Handle file = hdf5::open_to_read(path);
+    version = integer_attribute(file, version_attribute);
+    if (version == format_version) {
+      std::set<std::string> keys;
+      for (const std::string& link : hdf5::all_paths(file)) {
+        const hdf5::Handle object = hdf5::open(file, link);
+        const auto field = hdf5::is_dataset(object) ? read_heading(object, key_of(link)) : std::nullopt;
+        if (field && keys.insert(field->key).second) visit(object, *field);
+      }
+      if (integer_attribute(file, "fields") != std::ssize(keys)) throw FileError{"Some of its fields are missing."};
+      return hdf5::read_attribute(file, run_id_name);
+    }
+  } catch (const FileError& error) {
+    throw DamagedSnapshotError{fmt::format("The snapshot {} is damaged. {}", name, error.what())};
+  }
+  if (!version) throw FileError{name + " is an HDF5 file, but not a Spotter snapshot."};
+  throw FileError{fmt::format("{} is a snapshot in a newer format, {}. This Spotter reads format {}; update it.", name,
+                              *version, format_version)};
 }
 
 }  // namespace
@@ -135,32 +196,31 @@ void write_snapshot(const std::filesystem::path& path, const SavedState& state) 
 }
 
 SavedState read_snapshot(const std::filesystem::path& path) {
-  const std::string name = in_quotes(path.string());
-  // A file that is missing, forbidden or in use is not damaged.
-  if (flock(OpenFile{path, O_RDONLY}.descriptor(), LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK)
-    throw FileError{name + " is open for writing in another program. Close it there."};
-  std::optional<std::int64_t> version;
   SavedState state;
-  try {
-    if (!hdf5::has_signature(path)) throw FileError{"It does not start like an HDF5 file."};
-    const hdf5::Handle file = hdf5::open_to_read(path);
-    version = integer_attribute(file, version_attribute);
-    if (version == format_version) {
-      for (const std::string& link : hdf5::all_paths(file)) {
-        const hdf5::Handle object = hdf5::open(file, link);
-        if (hdf5::is_dataset(object)) read_field(object, key_of(link), state);
-      }
-      if (integer_attribute(file, "fields") != std::ssize(state)) throw FileError{"Some of its fields are missing."};
-      const std::optional<hdf5::Attribute> id = hdf5::read_attribute(file, run_id_name);
-      if (id && std::holds_alternative<std::string>(*id)) state.emplace(run_id_name, std::get<std::string>(*id));
-      return state;
+  const auto id = visit_fields(path, [&](const hdf5::Handle& dataset, const Heading& field) {
+    const Tensor tensor = read_elements(dataset, field);
+    const auto* const bytes = static_cast<const char*>(tensor.data());
+    if (field.type == text_type) {
+      state.emplace(field.key, std::string{bytes, bytes + tensor.size()});
+    } else {
+      state.emplace(field.key, tensor);
     }
-  } catch (const FileError& error) {
-    throw DamagedSnapshotError{fmt::format("The snapshot {} is damaged. {}", name, error.what())};
-  }
-  if (!version) throw FileError{name + " is an HDF5 file, but not a Spotter snapshot."};
-  throw FileError{fmt::format("{} is a snapshot in a newer format, {}. This Spotter reads format {}; update it.", name,
-                              *version, format_version)};
+  });
+  if (id && std::holds_alternative<std::string>(*id)) state.emplace(run_id_name, std::get<std::string>(*id));
+  return state;
+}
+
+std::vector<detail::training::SnapshotField> detail::training::locate_fields(const std::filesystem::path& path,
+                                                                             const OpenFile& file) {
+  std::vector<SnapshotField> fields;
+  visit_fields(path, [&](const hdf5::Handle& dataset, const Heading& field) {
+    const hdf5::Lock lock;
+    const haddr_t offset = H5Dget_offset(dataset.id());
+    SnapshotField place{field.key, field.dtype(), field.shape, offset};
+    if (offset == HADDR_UNDEF || !lies_at(file, offset, field)) place.loaded = read_elements(dataset, field);
+    if (field.type != text_type) fields.push_back(std::move(place));
+  });
+  return fields;
 }
 
 void save_snapshot(const std::filesystem::path& path, const Saveable& object) {

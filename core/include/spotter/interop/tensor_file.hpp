@@ -19,13 +19,15 @@ struct StoredTensor {
   /// For people: the dtype's name, "bool", or the file's own name for a type that Spotter cannot read.
   std::string type_name{};
   std::vector<std::int64_t> shape{};
+  std::int64_t stored_bytes = 0;
 };
 
-/// A .safetensors or .npy file, mapped into memory. Copies share the mapping, and any thread may use them. The file
-/// must not be rewritten in place while a view of it is in use.
+/// A .safetensors file, a .npy file or the numbers of a snapshot, mapped into memory. Copies share the mapping, and any
+/// thread may use them. The file must not be rewritten in place while a view of it is in use.
 class SPOTTER_API TensorFile {
  public:
-  /// Reads only the header. Throws FileError for a file that is missing, damaged or of another kind.
+  /// Reads only the header, or checks a snapshot's checksums. Throws FileError for a file that is missing, damaged or
+  /// of another kind.
   explicit TensorFile(const std::filesystem::path& path);
 
   /// By name, with "layer2" before "layer10".
@@ -36,6 +38,10 @@ class SPOTTER_API TensorFile {
   /// Fortran order gives column-major strides. A shape of more than Shape::max_rank dimensions gives one, in the file's
   /// order. Throws ArgumentError for an unknown name, and FileError for a tensor without a dtype.
   [[nodiscard]] TensorView read(const std::string& name) const;
+
+  /// The elements [begin, end) in row-major order, as one dimension; only they take memory. For a tensor without a
+  /// dtype it gives those of its stored bytes. Throws ArgumentError for an unknown name or a range past the end.
+  [[nodiscard]] TensorView read(const std::string& name, std::int64_t begin, std::int64_t end) const;
 
  private:
   struct Impl;

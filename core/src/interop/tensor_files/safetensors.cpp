@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <boost/endian/conversion.hpp>
-#include <cstring>
 #include <map>
 #include <nlohmann/json.hpp>
 #include <spotter/runtime/error.hpp>
@@ -90,9 +89,6 @@ std::vector<FileEntry> parse_safetensors(std::string_view file) {
     if (name != "__metadata__") tensors.push_back(parse_entry(name, entry, file.substr(header_at + length)));
   }
   check_apart(tensors);
-  // Layer 2 before layer 10.
-  std::ranges::stable_sort(tensors,
-                           [](const auto& a, const auto& b) { return strverscmp(a.name.c_str(), b.name.c_str()) < 0; });
   return tensors;
 }
 
