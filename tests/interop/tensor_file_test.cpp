@@ -51,6 +51,10 @@ TEST_CASE("a tensor file lists every tensor, and reads those of known types") {
     CHECK(file.read("h2").to_host<int>() == std::vector{1});
     CHECK_THROWS_WITH(file.read("packed"), says(R"(the dtype "F4" of "packed" is unknown)"));
     CHECK_THROWS_AS(file.read("h3"), ArgumentError);
+    CHECK(file.read("h10", 1, 2).to_host<int>() == std::vector{-1});
+    CHECK(file.read("h10", 2, 2).size() == 0);
+    CHECK(file.read("packed", 0, all[2].stored_bytes).to_host<int>() == std::vector{0x21});
+    CHECK_THROWS_WITH(file.read("h10", 1, 3), says("no elements [1, 3)"));
     outliving = file.read("h10");
     CHECK(file.read("h10").shape() == Shape{2, 1});
   }
