@@ -21,6 +21,7 @@ target_sources(spotter_extensions_objects PRIVATE
   src/replica_check.cpp
   src/schedule.cpp
   src/skip_non_finite.cpp
+  src/skip_spikes.cpp
   src/snapshot.cpp
   src/statistics_table.cpp
   src/stop_on_signal.cpp

@@ -12,6 +12,7 @@
 #include <spotter/extensions/replica_check.hpp>
 #include <spotter/extensions/schedule.hpp>
 #include <spotter/extensions/skip_non_finite.hpp>
+#include <spotter/extensions/skip_spikes.hpp>
 #include <spotter/extensions/snapshot.hpp>
 #include <spotter/extensions/snapshot_file.hpp>
 #include <spotter/extensions/stop_on_signal.hpp>

@@ -1,0 +1,24 @@
+# The Python package. With this folder of the build on PYTHONPATH, it can be imported without installing it.
+
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module OPTIONAL_COMPONENTS Development.SABIModule)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+find_package(nanobind CONFIG REQUIRED)
+
+# Our warnings are not for nanobind's own sources.
+get_directory_property(our_options COMPILE_OPTIONS)
+set_directory_properties(PROPERTIES COMPILE_OPTIONS "")
+nanobind_add_module(spotter_python STABLE_ABI NB_SUPPRESS_WARNINGS
+  src/built_in.cpp src/extension.cpp src/gil.cpp src/model.cpp src/module.cpp src/run.cpp src/tensors.cpp)
+target_compile_options(spotter_python PRIVATE ${our_options})
+target_link_libraries(spotter_python PRIVATE spotter)
+add_dependencies(spotter_python spotter_cli)
+
+set(package ${CMAKE_CURRENT_BINARY_DIR}/spotter)
+set_target_properties(spotter_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
+file(MAKE_DIRECTORY ${package}/bin)
+file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/spotter ${package}/bin/spotter SYMBOLIC)
+file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/spotter spotter/*)
+foreach(entry IN LISTS entries)
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/spotter/${entry} ${package}/${entry} SYMBOLIC)
+endforeach()

@@ -1,0 +1,3 @@
+from spotter._tool import main
+
+main()

@@ -1,0 +1,99 @@
+"""A callback for Lightning's Trainer."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from lightning.pytorch import LightningModule, Trainer
+from lightning.pytorch.callbacks import Callback as LightningCallback
+
+from spotter._built_in import Path
+from spotter.torch._callback import Callback
+
+__all__ = ["SpotterCallback"]
+
+
+class SpotterCallback(Callback, LightningCallback):
+    """Watches `Trainer.fit` as `spotter.torch.watch` does a loop, and records what the module logs.
+
+        lightning.Trainer(callbacks=[SpotterCallback("runs/a", every=10)])
+
+    The run's state goes into Lightning's checkpoints, so `fit(ckpt_path=...)` continues the report.
+
+    Args:
+        folder: Where report.h5 goes.
+        extensions: What to give `run.extend`: each an extension, or a pair of one and its trigger.
+        options: Those of `spotter.torch.watch`.
+    """
+
+    def __init__(self, folder: Path, *, extensions: Sequence[Any] = (), **options: Any) -> None:
+        super().__init__(folder, extensions=extensions, **options)
+        self._loaded: dict[str, Any] | None = None
+        self._recorded: dict[str, Any] = {}
+        self._losses: list[torch.Tensor] = []
+        self._global_step = 0
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        state = None
+        if trainer.global_step > 0:
+            state = self._loaded or (self.run.state_dict() if self.run else {"iteration": trainer.global_step})
+
+        def accumulating() -> bool:
+            return pl_module.automatic_optimization and trainer.fit_loop._should_accumulate()
+
+        self._watch(
+            pl_module, trainer.optimizers, getattr(trainer.precision_plugin, "scaler", None), state, accumulating
+        )
+        self._loaded, self._losses, self._global_step = None, [], trainer.global_step
+        self._recorded = dict(trainer.callback_metrics)
+
+    def _record_new_metrics(self, trainer: Trainer) -> None:
+        """Lightning keeps each metric's last value for ever, and makes a new tensor for a new one."""
+        if self._is_due_to_end:
+            metrics = dict(trainer.callback_metrics)
+            self._record({name: value for name, value in metrics.items() if value is not self._recorded.get(name)})
+            self._recorded = metrics
+
+    def on_train_batch_start(self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int) -> None:
+        trainer.should_stop |= self._end_iteration()
+
+    def on_train_batch_end(
+        self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
+    ) -> None:
+        if isinstance(outputs, Mapping) and isinstance(outputs.get("loss"), torch.Tensor):
+            # Lightning has divided it by this number.
+            self._losses.append(outputs["loss"].detach().double().mean() * trainer.accumulate_grad_batches)
+        if trainer.global_step == self._global_step:
+            return
+        self._global_step, self._is_due_to_end = trainer.global_step, True
+        if self._losses:
+            self._record({"loss": torch.stack(self._losses).mean()})
+            self._losses = []
+        self._record_new_metrics(trainer)
+
+    def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._record_new_metrics(trainer)
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._record_new_metrics(trainer)
+
+    def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._record_new_metrics(trainer)
+
+    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._record_new_metrics(trainer)
+        self._close()
+
+    def on_exception(self, trainer: Trainer, pl_module: LightningModule, exception: BaseException) -> None:
+        if self.run is not None:
+            self.run.__exit__(type(exception), exception, exception.__traceback__)
+
+    def on_save_checkpoint(self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]) -> None:
+        # Here and not in state_dict(), which is not given the trainer.
+        self._record_new_metrics(trainer)
+        self._end_iteration()
+        if self.run is not None:
+            checkpoint.setdefault("callbacks", {})[self.state_key] = self.run.state_dict()
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self._loaded = state_dict
