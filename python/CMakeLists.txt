@@ -22,3 +22,17 @@ file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/spotter
 foreach(entry IN LISTS entries)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/spotter/${entry} ${package}/${entry} SYMBOLIC)
 endforeach()
+
+# What pip puts beside the Python sources.
+if(SKBUILD)
+  set_target_properties(spotter_python PROPERTIES INSTALL_RPATH $ORIGIN/lib)
+  set_target_properties(spotter_cli PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
+  set_target_properties(spotter spotter_cli PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  install(TARGETS spotter_python DESTINATION spotter COMPONENT python)
+  install(TARGETS spotter_cli DESTINATION spotter/bin COMPONENT python)
+  install(TARGETS spotter LIBRARY DESTINATION spotter/lib COMPONENT python NAMELINK_SKIP)
+  if(SPOTTER_HAS_CUDA)
+    set_target_properties(spotter_cuda PROPERTIES INSTALL_RPATH $ORIGIN INSTALL_RPATH_USE_LINK_PATH ON)
+    install(TARGETS spotter_cuda DESTINATION spotter/lib COMPONENT python)
+  endif()
+endif()

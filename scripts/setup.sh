@@ -47,7 +47,16 @@ build() {
 # python_environment FOLDER REQUIREMENTS [PIP FLAG...]: makes a virtual environment that has them.
 python_environment() {
   cmp -s "$2" "$1/requirements.txt" && return
-  install_packages python3-venv
-  python3 -m venv "$1"
+  [[ -d $1 ]] || { install_packages python3-venv && python3 -m venv "$1"; }
   "$1/bin/pip" install --quiet --requirement "$2" "${@:3}" && cp "$2" "$1/requirements.txt"
+}
+
+# conda_environment FOLDER PACKAGE...
+conda_environment() { [[ -d $1 ]] || micromamba create --yes --quiet --prefix "$PWD/$1" --channel conda-forge "${@:2}"; }
+
+# Adds the Python package to build/, for the interpreter of build/venv, and lets that import it.
+configure_python_package() {
+  python_environment build/venv tests/requirements.txt
+  cmake -B build -DSPOTTER_PYTHON=ON -DPython_EXECUTABLE="$PWD/build/venv/bin/python" >/dev/null
+  export PYTHONPATH=$PWD/build/python
 }

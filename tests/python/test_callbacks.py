@@ -1,13 +1,15 @@
 """The callbacks in real Trainers of Lightning and Transformers, against NumPy on gradients found without them."""
 
 import copy
+import subprocess
+import sys
 
 import lightning
 import numpy as np
 import pytest
 import torch
 import transformers
-from helpers import contents
+from helpers import ROOT, contents, run
 from lightning.pytorch.callbacks import ModelCheckpoint
 from loops import assert_reported, gradients, loss_of, network, read, weights
 
@@ -140,3 +142,11 @@ def test_transformers_resumes_from_its_checkpoint(tmp_path, restore):
     gpt_trainer(tmp_path, restore_callback_states_from_checkpoint=restore).train(str(tmp_path / "checkpoint-2"))
     assert measured() == whole
     assert read(tmp_path, "main/iteration").tolist() == [1, 2, 3, 4, 5, 6]
+
+
+@pytest.mark.slow
+def test_the_fine_tuning_example_runs_without_a_finding(tmp_path):
+    command = [sys.executable, ROOT / "examples" / "fine_tune.py", ROOT / "README.md", "--steps", "8", "--out", tmp_path]
+    subprocess.run(command, check=True)
+    assert read(tmp_path, "parameters/update/l2").shape == (8, 76)
+    run("spotter", "check", tmp_path / "report.h5")

@@ -36,10 +36,18 @@ extern torch::nn::Module net;
 extern torch::optim::SGD optimizer;
 torch::Tensor compute_loss();
 """
+# And those for PyTorch.
+PYTORCH_SETTING = """
+import torch
+model = torch.nn.Sequential(torch.nn.Linear(4, 3))
+optimizer = torch.optim.AdamW(model.parameters())
+loader = [(torch.randn(8, 4), torch.randint(3, (8,))) for _ in range(20)]
+"""
+PYTORCH_PAGES = [ROOT / "README.md", ROOT / "docs" / "python.md"]
 
 
-def samples(language):
-    return [code for page in PAGES for code in re.findall(f"```{language}\n(.*?)```", page.read_text(), re.DOTALL)]
+def samples(language, pages=PAGES):
+    return [code for page in pages for code in re.findall(f"```{language}\n(.*?)```", page.read_text(), re.DOTALL)]
 
 
 @pytest.fixture(scope="module")
@@ -65,9 +73,16 @@ def test_the_cpp_samples_compile(with_libtorch):
     subprocess.run(["c++", "-std=c++20", "-fsyntax-only", *flags, "-xc++", "-"], input=source, text=True, check=True)
 
 
-@pytest.mark.parametrize("code", samples("python"))
+@pytest.mark.parametrize("code", samples("python", [page for page in PAGES if page not in PYTORCH_PAGES]))
 def test_a_python_recipe_runs(real_run, code):
     subprocess.run([sys.executable, "-c", code], cwd=real_run, check=True)
+
+
+@pytest.mark.parametrize("page", PYTORCH_PAGES)
+def test_the_pytorch_samples_run(tmp_path, page):
+    code = PYTORCH_SETTING + "".join(samples("python", [page]))
+    subprocess.run([sys.executable, "-W", "error:spotter", "-c", code], cwd=tmp_path, check=True)
+    assert "grad" in run("spotter", "show", tmp_path / "runs" / "a" / "report.h5")
 
 
 def test_the_plotting_example_draws(real_run):

@@ -9,6 +9,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 import torch
+from helpers import BIN
 
 import spotter
 
@@ -98,16 +99,13 @@ class Described(ctypes.Structure):
 
 
 class OnGpu:
-    """A copy of a two-dimensional array in memory from CUDA's driver, as a library of DLPack 0 would hand it over."""
+    """A copy of a two-dimensional array in a GPU's memory, as a library of DLPack 0 would hand it over."""
 
     def __init__(self, array):
-        driver, context, address = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p(), ctypes.c_void_p()
-        assert driver.cuInit(0) == driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0) == 0
-        assert driver.cuCtxSetCurrent(context) == 0
-        size = ctypes.c_size_t(array.nbytes)
-        assert driver.cuMemAlloc_v2(ctypes.byref(address), size) == 0
-        assert driver.cuMemcpyHtoD_v2(address, ctypes.c_void_p(array.ctypes.data), size) == 0
-        assert driver.cuCtxSynchronize() == 0
+        runtime = ctypes.CDLL(BIN.parent / "lib" / "libspotter_cuda.so")  # It links CUDA's.
+        address, size, host_to_device = ctypes.c_void_p(), ctypes.c_size_t(array.nbytes), 1
+        assert runtime.cudaMalloc(ctypes.byref(address), size) == 0
+        assert runtime.cudaMemcpy(address, ctypes.c_void_p(array.ctypes.data), size, host_to_device) == 0
         self.extents = (ctypes.c_int64 * 2)(*array.shape)
         self.steps = (ctypes.c_int64 * 2)(*(stride // array.itemsize for stride in array.strides))
         kind = (4 if array.dtype == ml_dtypes.bfloat16 else 2, 8 * array.itemsize)
