@@ -28,7 +28,7 @@ nb::object call_with(nb::handle function, Context& context, Arguments&&... argum
 
 nb::object exception_object(const std::exception_ptr& error) {
   try {
-    nb::cpp_function([&] { std::rethrow_exception(error); })();
+    nb::cpp_function([&] { without_gil([&] { std::rethrow_exception(error); }); })();
   } catch (const nb::python_error& translated) {
     return nb::borrow(translated.value());
   }

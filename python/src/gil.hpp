@@ -16,8 +16,13 @@ auto without_gil(Call call) {
   struct Delivery {
     ~Delivery() { deliver_queued(); }
   } const at_the_end;
-  const nb::gil_scoped_release released;
-  return call();
+  try {
+    const nb::gil_scoped_release released;
+    return call();
+  } catch (const nb::python_error& error) {
+    // Python empties the one that it is given, and the library may throw this one again.
+    throw nb::python_error{error};
+  }
 }
 
 /// A Python object that any thread may copy and drop.

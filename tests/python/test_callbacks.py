@@ -146,7 +146,15 @@ def test_transformers_resumes_from_its_checkpoint(tmp_path, restore):
 
 @pytest.mark.slow
 def test_the_fine_tuning_example_runs_without_a_finding(tmp_path):
-    command = [sys.executable, ROOT / "examples" / "fine_tune.py", ROOT / "README.md", "--steps", "8", "--out", tmp_path]
+    command = [
+        sys.executable,
+        ROOT / "examples" / "fine_tune.py",
+        ROOT / "README.md",
+        "--steps",
+        "8",
+        "--out",
+        tmp_path,
+    ]
     subprocess.run(command, check=True)
     assert read(tmp_path, "parameters/update/l2").shape == (8, 76)
     run("spotter", "check", tmp_path / "report.h5")

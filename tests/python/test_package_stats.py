@@ -160,7 +160,9 @@ def test_a_wrong_argument_is_named(given, options, error, words):
 
 
 def test_the_package_works_without_pytorch():
-    code = "import sys; sys.modules['torch'] = None; import numpy, spotter; print(spotter.stats(numpy.arange(5))['max'])"
+    code = (
+        "import sys; sys.modules['torch'] = None; import numpy, spotter; print(spotter.stats(numpy.arange(5))['max'])"
+    )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "4.0\n"
 
 

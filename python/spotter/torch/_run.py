@@ -44,7 +44,7 @@ class Run:
         self._folder = folder
         self._closed = self._commit_next_row = False
         self._resumed_at, self._run_id = 0, ""
-        self._saved: _core.State | None = None
+        self._saved: _state.Fields | None = None
         """The state to resume from, and after the close the last one."""
         hooks = {"prepare": self._prepare, "initialize": self._initialize, "on_finding": self._note_finding}
         self._manager.extend(hooks, None, None, {"name": "watch", "read_only": True})
