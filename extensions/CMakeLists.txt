@@ -9,11 +9,15 @@ target_sources(spotter_extensions_objects PRIVATE
   src/evaluator.cpp
   src/fail_on_non_number.cpp
   src/health/diagnosis.cpp
+  src/health/gradient_rules.cpp
   src/health/health_check.cpp
   src/health/loss_rules.cpp
   src/health/non_finite.cpp
+  src/health/precision_rules.cpp
+  src/health/rules.cpp
   src/health/sample.cpp
   src/health/tensor_rules.cpp
+  src/health/uncleared_gradients.cpp
   src/micro_average.cpp
   src/observe_value.cpp
   src/parameter_group.cpp

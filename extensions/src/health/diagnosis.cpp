@@ -4,6 +4,7 @@
 #include <spotter/extensions/diagnosis.hpp>
 #include <spotter/runtime/error.hpp>
 #include <spotter/runtime/text.hpp>
+#include <utility>
 
 #include "health/rules.hpp"
 #include "health/sample.hpp"
@@ -72,8 +73,12 @@ class detail::health::RuleEvaluation final : public Verdicts {
     if (known.reported || iteration_ - since < rule.patience ||
         (rule.patience > 0 && known.faults_in_a_row < min_verdicts))
       return;
-    known.reported = true;
-    Finding finding{rule.name, tensor, since, evidence(), rule.advice, iteration_};
+    conclude(tensor, since, evidence());
+  }
+
+  void conclude(const std::string& tensor, std::int64_t since, const std::string& evidence) override {
+    if (std::exchange(state_.tensors[tensor].reported, true)) return;
+    Finding finding{state_.rule.name, tensor, since, evidence, state_.rule.advice, iteration_};
     if (!diagnosis_.ignores(finding)) findings_.push_back(std::move(finding));
   }
 
@@ -97,12 +102,8 @@ struct Diagnosis::Impl {
 };
 
 Diagnosis::Diagnosis(DiagnosisOptions options) : impl_{new Impl{std::move(options)}} {
-  const HealthThresholds& limits = impl_->options.thresholds;
   std::vector<RuleState>& rules = impl_->rules;
-  for (const auto& family :
-       {{health::non_finite_rule(impl_->options)}, health::tensor_rules(limits), health::loss_rules(limits)}) {
-    for (const HealthRule& rule : family) rules.push_back({rule});
-  }
+  for (HealthRule& rule : health::built_in_rules(impl_->options)) rules.push_back({std::move(rule)});
   std::set<std::string> names;
   for (const HealthRule& rule : impl_->options.rules) {
     if (!rule.apply || rule.name.empty() || !names.insert(rule.name).second) {
@@ -139,6 +140,22 @@ void Diagnosis::serialize(const Serializer& fields) {
   for (RuleState& state : impl_->rules) {
     if (fields.saving() || fields.contains(state.rule.name)) state.serialize(fields.child(state.rule.name));
   }
+}
+
+std::vector<std::string> group_findings(std::span<const Finding> findings) {
+  std::map<std::string_view, std::set<std::string_view>> tensors;
+  for (const Finding& finding : findings) tensors[finding.rule].insert(finding.tensor);
+  std::vector<std::string> lines;
+  for (const Finding& first : findings) {
+    const auto group = tensors.extract(first.rule);
+    if (!group) continue;
+    const std::size_t count = group.mapped().size();
+    lines.push_back(count == 1 ? to_string(first)
+                               : fmt::format("{} in {} tensors, first {} from iteration {}: {} {}",
+                                             printable(first.rule), count, in_quotes(first.tensor), first.iteration,
+                                             printable(first.evidence), printable(first.advice)));
+  }
+  return lines;
 }
 
 }  // namespace spotter

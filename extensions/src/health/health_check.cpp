@@ -1,5 +1,4 @@
 #include <fmt/format.h>
-#include <spotter/runtime/text.hpp>
 
 #include <algorithm>
 #include <ostream>
@@ -16,8 +15,19 @@ namespace {
 constexpr std::size_t lag_to_stop = 32;
 /// More than the reporters' queue holds, so that this is never what training waits for.
 constexpr std::size_t max_waiting = 1280;
-/// A wrong learning rate shows in every tensor at once. The report has them all.
-constexpr int max_printed_for_a_rule = 3;
+/// One cause shows in many tensors, and not in all of them in the same step.
+constexpr std::int64_t quiet_iterations = 100;
+
+/// The finding that a HealthCheck is reporting, and has printed.
+thread_local const Finding* own_finding = nullptr;
+
+void report_own(Context& context, const Finding& finding) {
+  struct Restore {
+    const Finding* earlier;
+    ~Restore() { own_finding = earlier; }
+  } const restore{std::exchange(own_finding, &finding)};
+  context.report(finding);
+}
 
 }  // namespace
 
@@ -43,13 +53,17 @@ void HealthCheck::initialize(Context& context) {
 void HealthCheck::take(const Context& context) {
   const std::int64_t iteration = context.progress().iteration;
   if (std::exchange(last_taken_, iteration) == iteration || iteration == 0) return;
+  const bool has_user_rules = !options_.diagnosis.rules.empty();
   Step& step = waiting_.emplace_back(Step{iteration});
   for (const Observation::Entry& entry : context.observation()) {
-    if (Diagnosis::reads(entry.key, entry.value.shape(), entry.value.axes())) step.values.push_back(entry);
+    const Value& value = entry.value;
+    if (Diagnosis::reads(entry.key, value.shape(), value.axes()) || (has_user_rules && !value.axes().empty()))
+      step.values.push_back(entry);
   }
 }
 
 void HealthCheck::run(Context& context) {
+  print(context.progress().iteration);
   take(context);
   if (context.stream().device().is_cpu()) return examine_all(context);
   const bool warns = options_.action == OnFinding::warn;
@@ -58,6 +72,12 @@ void HealthCheck::run(Context& context) {
          (warns && !waiting_.empty() && std::ranges::all_of(waiting_.front().values, has_arrived))) {
     examine_oldest(context);
   }
+}
+
+void HealthCheck::on_finding(Context& context, const Finding& finding) {
+  if ((own_finding != nullptr && *own_finding == finding) || diagnosis_.ignores(finding)) return;
+  unprinted_.push_back(finding);
+  print(context.progress().iteration);
 }
 
 void HealthCheck::before_save(Context& context) { examine_all(context); }
@@ -70,6 +90,8 @@ void HealthCheck::on_error(Context& context, std::exception_ptr /*error*/) {
   examine_all(context);
 }
 
+void HealthCheck::finalize(Context& context) { print(context.progress().iteration, /*all=*/true); }
+
 void HealthCheck::serialize(const Serializer& fields) { diagnosis_.serialize(fields); }
 
 void HealthCheck::examine_all(Context& context) {
@@ -81,9 +103,10 @@ void HealthCheck::examine_oldest(Context& context) {
   waiting_.pop_front();
   const std::vector<Finding> found = diagnosis_.examine(step.iteration, step.values);
   if (found.empty()) return;
-  print(found);
+  unprinted_.insert(unprinted_.end(), found.begin(), found.end());
+  print(context.progress().iteration);
   const bool are_first = findings_.empty();
-  for (const Finding& finding : found) context.report(findings_.emplace_back(finding));
+  for (const Finding& finding : found) report_own(context, findings_.emplace_back(finding));
   if (options_.action == OnFinding::warn || !are_first) return;
   context.request_stop();
   if (options_.action != OnFinding::snapshot_and_stop) return;
@@ -91,18 +114,18 @@ void HealthCheck::examine_oldest(Context& context) {
                          const SavedState& state) { write_snapshot(path, state); });
 }
 
-void HealthCheck::print(const std::vector<Finding>& findings) const {
-  const auto print = [&](const std::string& line) {
-    if (options_.out == nullptr) return notice(line);
-    *options_.out << "spotter: " + line + "\n" << std::flush;
-  };
-  for (auto first = findings.begin(); first != findings.end();) {
-    const auto end =
-        std::find_if(first, findings.end(), [&](const Finding& other) { return other.rule != first->rule; });
-    const auto shown = first + std::min<std::ptrdiff_t>(end - first, max_printed_for_a_rule);
-    for (auto finding = first; finding != shown; ++finding) print(to_string(*finding));
-    if (shown != end) print(fmt::format("{} in {} more.", printable(first->rule), end - shown));
-    first = end;
+void HealthCheck::print(std::int64_t iteration, bool all) {
+  const auto due = std::ranges::stable_partition(
+      unprinted_, [&](const Finding& finding) { return !all && iteration < quiet_until_[finding.rule]; });
+  for (const Finding& finding : due) quiet_until_[finding.rule] = iteration + quiet_iterations;
+  const std::vector<std::string> lines = group_findings(due);
+  unprinted_.erase(due.begin(), due.end());
+  for (const std::string& line : lines) {
+    if (options_.out == nullptr) {
+      notice(line);
+    } else {
+      *options_.out << "spotter: " + line + "\n" << std::flush;
+    }
   }
 }
 

@@ -2,41 +2,38 @@
 
 #include <cmath>
 
+#include "health/history.hpp"
 #include "health/rules.hpp"
 
 namespace spotter::detail::health {
-namespace {
 
-std::optional<double> finite_number(const HealthSample& sample, const std::string& key) {
-  const auto found = sample.numbers.find(key);
-  return found != sample.numbers.end() && std::isfinite(found->second) ? std::optional{found->second} : std::nullopt;
-}
-
-/// Running means of the training loss, kept in a rule's memory.
-struct Trend {
-  Trend(const HealthSample& sample, Verdicts& verdicts, const std::string& key, double window)
-      : kept{verdicts.memory(key, 6)}, now{finite_number(sample, key)} {
-    if (!now) return;
-    samples = std::fmax(samples, 0) + 1;
-    if (samples == 1) {
-      start = static_cast<double>(sample.iteration);
-      first = mean = *now;
-    }
-    mean += (*now - mean) / std::min(samples, window);
-    if (samples <= window) early = mean;
-    lowest = std::fmin(lowest, mean);
+/// It works on logarithms, since a loss near zero moves by large ratios. The noise comes from the changes between
+/// samples, which a falling trend hardly affects.
+void loss_spike(const HealthSample& sample, Verdicts& verdicts, const HealthThresholds& limits) {
+  constexpr double min_samples = 20;
+  constexpr double min_ratio = 1.5;
+  const std::optional<double> loss = finite_number(sample, limits.loss);
+  if (!loss || *loss <= 0) return;
+  auto [samples, first, last, level, variance] = remember<5>(verdicts, limits.loss);
+  const double now = std::log(*loss);
+  if (std::isnan(samples)) {
+    samples = variance = 0;
+    first = *loss;
+    last = level = now;
+    return;
   }
-
-  std::span<double> kept;
-  std::optional<double> now;
-  double& samples = kept[0];
-  double& start = kept[1];
-  double& first = kept[2];
-  /// Over the first window, and over about the latest.
-  double& early = kept[3];
-  double& mean = kept[4];
-  double& lowest = kept[5];
-};
+  const double usual = std::exp(level);
+  // Once a model gets nearly every example right, one mistake is an outlier. Garbage is far worse than a guess.
+  const bool is_one_mistake = usual < first / 10 && *loss < 2 * first;
+  verdicts.judge(limits.loss,
+                 samples >= min_samples && now - level > limits.loss_spike * std::sqrt(variance) &&
+                     *loss > min_ratio * usual && !is_one_mistake,
+                 [&] { return fmt::format("It jumped to {:.4g} from about {:.4g}.", *loss, usual); });
+  samples += 1;
+  variance += ((now - last) * (now - last) / 2 - variance) / std::min(samples, 50.0);
+  level += (now - level) / std::min(samples, 10.0);
+  last = now;
+}
 
 /// A loss that levels off after falling has converged, so this is only about one that never fell.
 void loss_stalled(const HealthSample& sample, Verdicts& verdicts, const HealthThresholds& limits) {
@@ -79,21 +76,6 @@ void overfitting(const HealthSample& sample, Verdicts& verdicts, const HealthThr
     return fmt::format("It has risen from {:.4g} to {:.4g}, while the training loss fell from {:.4g} to {:.4g}.", best,
                        *now, training_then, training.mean);
   });
-}
-
-}  // namespace
-
-std::vector<HealthRule> loss_rules(const HealthThresholds& limits) {
-  const auto with_limits = [&](auto rule) {
-    return [rule, limits](const HealthSample& sample, Verdicts& verdicts) { rule(sample, verdicts, limits); };
-  };
-  return {
-      {"loss-stalled", "Check the learning rate, the initial weights, and that inputs and targets belong together.",
-       with_limits(loss_stalled)},
-      {"loss-diverging", "Lower the learning rate, and resume from before the rise.", with_limits(loss_diverging)},
-      {"overfitting", "Stop earlier, add data, or regularise with weight decay or dropout.", with_limits(overfitting),
-       1},
-  };
 }
 
 }  // namespace spotter::detail::health

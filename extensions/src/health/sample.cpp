@@ -27,7 +27,7 @@ constexpr std::array<Group, 5> groups{{{Labels::parameters, TensorGroup::data, &
                                        {Labels::layers, TensorGroup::output, &HealthSample::output},
                                        {Labels::layers, TensorGroup::grad, &HealthSample::output_grad}}};
 
-constexpr std::array<std::pair<std::string_view, double TensorHealth::*>, 9> fields{
+constexpr std::array<std::pair<std::string_view, double TensorHealth::*>, 13> fields{
     {{"mean", &TensorHealth::mean},
      {"std", &TensorHealth::std},
      {"absmax", &TensorHealth::absmax},
@@ -36,7 +36,11 @@ constexpr std::array<std::pair<std::string_view, double TensorHealth::*>, 9> fie
      {"posinfs", &TensorHealth::posinfs},
      {"neginfs", &TensorHealth::neginfs},
      {"dead", &TensorHealth::dead},
-     {"saturated", &TensorHealth::saturated}}};
+     {"saturated", &TensorHealth::saturated},
+     {"min", &TensorHealth::min},
+     {"max", &TensorHealth::max},
+     {"zeros", &TensorHealth::zeros},
+     {"nonzeros", &TensorHealth::nonzeros}}};
 
 struct Place {
   Table HealthSample::*table;
@@ -68,21 +72,23 @@ void fill(Table& table, double TensorHealth::*field, const std::vector<std::stri
 
 bool Diagnosis::reads(std::string_view key, const Shape& shape, const Axes& axes) {
   const ColumnInfo column{key, shape, axes};
-  return column.is_number() || (column.is_per_label() && (place_of(column) || lists_frozen(column)));
+  return column.is_number() || (column.is_per_label() && (place_of(column) || lists_frozen(column))) ||
+         (column.group() == TensorGroup::grad && column.is(Statistic::percentiles));
 }
 
 HealthSample detail::health::sample_of(std::int64_t iteration, std::span<const Observation::Entry> values) {
   HealthSample sample{iteration};
   std::set<std::string_view> frozen;
   for (const auto& [key, value, options] : values) {
-    if (!Diagnosis::reads(key, value.shape(), value.axes())) continue;
-    if (value.axes().empty()) {
-      sample.numbers.emplace(key, value.item());
-      continue;
-    }
+    const ColumnInfo column{key, value.shape(), value.axes()};
+    if (column.is_number()) sample.numbers.emplace(key, value.item());
+    if (!value.axes().empty()) sample.tables.emplace(key, value);
+    if (!column.is_per_label()) continue;
+    const std::optional<Place> place = place_of(column);
+    if (!place && !lists_frozen(column)) continue;
     const Axis& axis = *value.axes()[0];
     const std::vector<double> cells = value.to_host();
-    if (const std::optional<Place> place = place_of({key, value.shape(), value.axes()})) {
+    if (place) {
       fill(sample.*place->table, place->field, axis.labels, cells);
       continue;
     }

@@ -4,7 +4,7 @@
 
 namespace spotter::detail::health {
 
-/// From values that Diagnosis::reads(). Blocks.
+/// Blocks.
 HealthSample sample_of(std::int64_t iteration, std::span<const Observation::Entry> values);
 
 }  // namespace spotter::detail::health

@@ -1,9 +1,10 @@
+// The rules about layers' outputs, weights and updates.
+
 #include <fmt/format.h>
 
-#include <algorithm>
-#include <cmath>
-#include <utility>
-
+#include "health/gradients.hpp"
+#include "health/history.hpp"
+#include "health/narrow_weights.hpp"
 #include "health/row_finder.hpp"
 #include "health/rules.hpp"
 
@@ -14,83 +15,6 @@ namespace {
 template <class Visit>
 void for_each_parameter(const HealthSample& sample, Visit visit) {
   for (RowFinder updates{sample.update}; const TensorHealth& data : sample.data) visit(data, updates.find(data.name));
-}
-
-void vanishing_gradient(const HealthSample& sample, Verdicts& verdicts, double limit) {
-  double largest = 0;
-  for (const TensorHealth& grad : sample.grad) largest = std::fmax(largest, grad.rms);
-  for (const TensorHealth& grad : sample.grad) {
-    verdicts.judge(grad.name, grad.rms > 0 && grad.rms < limit * largest, [&] {
-      return fmt::format("Its gradient's RMS is {:.2g}, where the model's largest is {:.2g}.", grad.rms, largest);
-    });
-  }
-}
-
-void exploding_gradient(const HealthSample& sample, Verdicts& verdicts, double limit) {
-  for (const TensorHealth& grad : sample.grad) {
-    verdicts.judge(grad.name, grad.rms > limit, [&] { return fmt::format("Its gradient's RMS is {:.2g}.", grad.rms); });
-  }
-}
-
-void gradient_spike(const HealthSample& sample, Verdicts& verdicts, double limit) {
-  // Norms have heavy tails, above all once the loss is near zero. So the history is a peak, which halves in 140
-  // samples.
-  constexpr double kept = 0.995;
-  constexpr double min_samples = 20;
-  for (const TensorHealth& grad : sample.grad) {
-    if (!(grad.l2 > 0)) continue;
-    const std::span<double> history = verdicts.memory(grad.name, 2);
-    double& samples = history[0];
-    double& peak = history[1];
-    verdicts.judge(grad.name, samples >= min_samples && grad.l2 > limit * peak, [&] {
-      return fmt::format("Its gradient's norm is {:.3g}, {:.0f} times its recent peak.", grad.l2, grad.l2 / peak);
-    });
-    samples = std::fmax(samples, 0) + 1;
-    peak = std::fmax(kept * peak, grad.l2);
-  }
-}
-
-void unchanged_parameter(const HealthSample& sample, Verdicts& verdicts) {
-  for_each_parameter(sample, [&](const TensorHealth& data, const TensorHealth* update) {
-    const std::span<double> last = verdicts.memory(data.name, 2);
-    const bool same = update != nullptr ? update->l2 == 0 : data.mean == last[0] && data.l2 == last[1];
-    verdicts.judge(data.name, same, [] { return "It is not frozen, but its values have not changed."; });
-    last[0] = data.mean;
-    last[1] = data.l2;
-  });
-}
-
-void all_zero(const HealthSample& sample, Verdicts& verdicts) {
-  for (RowFinder grads{sample.grad}; const TensorHealth& data : sample.data) {
-    const TensorHealth* const grad = grads.find(data.name);
-    // A bias that no gradient reaches stays zero, but that is the rule "unchanged-parameter".
-    const bool is_zero =
-        grad != nullptr ? data.absmax == 0 || grad->absmax == 0 : sample.grad.empty() && data.absmax == 0;
-    verdicts.judge(data.name, is_zero,
-                   [&] { return data.absmax == 0 ? "All its values are zero." : "All of its gradient is zero."; });
-  }
-  for (const TensorHealth& output : sample.output) {
-    verdicts.judge(output.name, output.absmax == 0, [] { return "All of its output is zero."; });
-  }
-}
-
-void large_update(const HealthSample& sample, Verdicts& verdicts, double limit) {
-  // A bias starts at zero, so its first steps are as large as itself.
-  constexpr double min_scale = 0.1;
-  for_each_parameter(sample, [&](const TensorHealth& data, const TensorHealth* update) {
-    if (update == nullptr) return;
-    verdicts.judge(data.name, update->rms > limit * std::max(data.rms, min_scale), [&] {
-      return fmt::format("One update has an RMS of {:.2g}, and the values {:.2g}.", update->rms, data.rms);
-    });
-  });
-}
-
-void small_update(const HealthSample& sample, Verdicts& verdicts, double limit) {
-  for_each_parameter(sample, [&](const TensorHealth& data, const TensorHealth* update) {
-    if (update == nullptr) return;
-    verdicts.judge(data.name, update->l2 > 0 && update->l2 < limit * data.l2,
-                   [&] { return fmt::format("An update changes it by {:.2g} of its size.", update->l2 / data.l2); });
-  });
 }
 
 void idle_units(const HealthSample& sample, Verdicts& verdicts, double limit, double TensorHealth::*share,
@@ -104,30 +28,102 @@ void idle_units(const HealthSample& sample, Verdicts& verdicts, double limit, do
 
 }  // namespace
 
-std::vector<HealthRule> tensor_rules(const HealthThresholds& limits) {
-  const auto with = [](auto rule, auto... settings) {
-    return [=](const HealthSample& sample, Verdicts& verdicts) { rule(sample, verdicts, settings...); };
+void dead_units(const HealthSample& sample, Verdicts& verdicts, const HealthThresholds& limits) {
+  idle_units(sample, verdicts, limits.dead_units, &TensorHealth::dead, "units are zero for the whole batch");
+}
+
+void saturated_units(const HealthSample& sample, Verdicts& verdicts, const HealthThresholds& limits) {
+  idle_units(sample, verdicts, limits.saturated_units, &TensorHealth::saturated,
+             "outputs are at the ends of their range");
+}
+
+void growing_activation(const HealthSample& sample, Verdicts& verdicts, const HealthThresholds& limits) {
+  // Outputs grow as a model learns, so a loss that has halved allows four times the growth.
+  const Trend loss{sample, verdicts, limits.loss, 10};
+  const double progress = loss.mean > 0 && loss.first > loss.mean ? loss.first / loss.mean : 1;
+  for (const TensorHealth& output : sample.output) {
+    auto [first] = remember<1>(verdicts, output.name);
+    if (std::isnan(first)) first = output.rms;
+    // From a small start, growth up to 1 is free. A mask of huge negative numbers raises the RMS but not the maximum.
+    const double limit = limits.growing_activation * progress * progress * std::fmax(first, 1);
+    verdicts.judge(output.name, std::fmin(output.rms, output.max) > limit, [&, start = first] {
+      return fmt::format(
+          "The RMS of its output has grown from {:.3g} to {:.3g}{}.", start, output.rms,
+          loss.samples > 0 ? fmt::format(", while the loss went from {:.3g} to {:.3g}", loss.first, loss.mean) : "");
+    });
+  }
+}
+
+void all_zero(const HealthSample& sample, Verdicts& verdicts, const HealthThresholds& limits) {
+  // What starts at zero, such as LoRA's second matrix, stays so until there is a learning rate.
+  const bool learns = Schedule{sample, verdicts, limits}.rate != 0;
+  for (RowFinder grads{sample.grad}; const TensorHealth& data : sample.data) {
+    const TensorHealth* const grad = grads.find(data.name);
+    // A bias that no gradient reaches stays zero, but that is the rule "unchanged-parameter".
+    const bool is_zero =
+        grad != nullptr ? data.absmax == 0 || grad->absmax == 0 : sample.grad.empty() && data.absmax == 0;
+    verdicts.judge(data.name, learns && is_zero,
+                   [&] { return data.absmax == 0 ? "All its values are zero." : "All of its gradient is zero."; });
+  }
+  for (const TensorHealth& output : sample.output) {
+    // A mask is zero but for its infinities.
+    verdicts.judge(output.name, learns && output.absmax == 0 && !(output.neginfs > 0),
+                   [] { return "All of its output is zero."; });
+  }
+}
+
+void unchanged_parameter(const HealthSample& sample, Verdicts& verdicts, const HealthThresholds& limits) {
+  const Schedule schedule{sample, verdicts, limits};
+  const FaintGradients faint{sample, limits};
+  const NarrowWeights narrow{sample.data};
+  RowFinder grads{sample.grad};
+  const auto is_explained = [&](const TensorHealth& data) {
+    if (schedule.rate == 0) return true;
+    const std::optional<std::size_t> row = grads.row_of(data.name);
+    if (!row || !(sample.grad[*row].absmax > 0)) return false;
+    return schedule.reduced || faint.is_rounding(*row) ||
+           (narrow.includes(data) && narrow.likely_lost(data, sample.grad[*row], schedule.rate) > limits.lost_updates);
   };
-  // Causes come before their effects, since findings of one step are given in this order.
-  return {
-      {"dead-units", "Check the weights and bias before it, lower the learning rate, or use LeakyReLU.",
-       with(idle_units, limits.dead_units, &TensorHealth::dead, "units are zero for the whole batch"), limits.patience},
-      {"saturated-units", "Scale the inputs or the weights before it down, or add normalisation.",
-       with(idle_units, limits.saturated_units, &TensorHealth::saturated, "outputs are at the ends of their range"),
-       limits.patience},
-      {"all-zero", "Start the weights from random values, and check that the loss depends on it.", all_zero,
-       limits.patience},
-      {"vanishing-gradient", "Use ReLU or fewer layers after it, or add normalisation or residual connections.",
-       with(vanishing_gradient, limits.vanishing_gradient), limits.patience},
-      {"exploding-gradient", "Lower the learning rate, clip the gradients, or scale the inputs.",
-       with(exploding_gradient, limits.exploding_gradient)},
-      {"gradient-spike", "Look at the batch of that iteration, and clip the gradients.",
-       with(gradient_spike, limits.gradient_spike)},
-      {"unchanged-parameter", "Check that a gradient reaches it and that the optimizer has it, or freeze it.",
-       unchanged_parameter, limits.patience},
-      {"large-update", "Lower the learning rate, or warm it up.", with(large_update, limits.large_update)},
-      {"small-update", "Raise the learning rate.", with(small_update, limits.small_update), limits.patience},
+  for_each_parameter(sample, [&](const TensorHealth& data, const TensorHealth* update) {
+    auto [mean, l2] = remember<2>(verdicts, data.name);
+    const bool same = update != nullptr ? update->l2 == 0 : data.mean == mean && data.l2 == l2;
+    verdicts.judge(data.name, same && !is_explained(data),
+                   [] { return "It is not frozen, but its values have not changed."; });
+    mean = data.mean;
+    l2 = data.l2;
+  });
+}
+
+void large_update(const HealthSample& sample, Verdicts& verdicts, const HealthThresholds& limits) {
+  // A bias starts at zero, so its first steps are as large as itself.
+  constexpr double min_scale = 0.1;
+  for_each_parameter(sample, [&](const TensorHealth& data, const TensorHealth* update) {
+    if (update == nullptr) return;
+    verdicts.judge(data.name, update->rms > limits.large_update * std::max(data.rms, min_scale), [&] {
+      return fmt::format("One update has an RMS of {:.2g}, and the values {:.2g}.", update->rms, data.rms);
+    });
+  });
+}
+
+void small_update(const HealthSample& sample, Verdicts& verdicts, const HealthThresholds& limits) {
+  // A healthy fine-tune hardly moves its norms' gains and its embeddings. A rate that is too low shows in every matrix.
+  constexpr double min_share = 0.4;
+  const Schedule schedule{sample, verdicts, limits};
+  const auto is_small = [&](const TensorHealth& data, const TensorHealth& update) {
+    return update.l2 > 0 && update.l2 < limits.small_update * data.l2;
   };
+  double changed = 0;
+  double small = 0;
+  for_each_parameter(sample, [&](const TensorHealth& data, const TensorHealth* update) {
+    if (update != nullptr && update->l2 > 0) changed += 1;
+    if (update != nullptr && is_small(data, *update)) small += 1;
+  });
+  const bool is_common = small >= min_share * changed && !schedule.reduced;
+  for_each_parameter(sample, [&](const TensorHealth& data, const TensorHealth* update) {
+    if (update == nullptr) return;
+    verdicts.judge(data.name, is_common && is_small(data, *update),
+                   [&] { return fmt::format("An update changes it by {:.2g} of its size.", update->l2 / data.l2); });
+  });
 }
 
 }  // namespace spotter::detail::health

@@ -27,6 +27,9 @@ struct TensorHealth {
   double nans = unknown, posinfs = unknown, neginfs = unknown;
   /// Shares, of a layer's output.
   double dead = unknown, saturated = unknown;
+  double min = unknown, max = unknown;
+  /// Counts of finite elements.
+  double zeros = unknown, nonzeros = unknown;
 };
 
 /// One step, as rules see it.
@@ -38,6 +41,8 @@ struct HealthSample {
   std::vector<TensorHealth> data{}, grad{}, update{};
   /// From ActivationStatistics, in the order of the forward pass.
   std::vector<TensorHealth> output{}, output_grad{};
+  /// Every value with axes, by its full key, such as "parameters/grad/kurtosis". `axes()[0]->labels` names its rows.
+  std::map<std::string, Value, std::less<>> tables{};
 };
 
 namespace detail::health {
@@ -54,6 +59,10 @@ class SPOTTER_API Verdicts {
 
   /// Numbers that the rule keeps about a tensor, `count` of them and at first NaN. Snapshots save them.
   virtual std::span<double> memory(const std::string& tensor, std::size_t count) = 0;
+
+  /// Makes a finding whatever the rule's patience, unless the tensor has one. `since` is the first iteration that
+  /// showed the fault.
+  virtual void conclude(const std::string& tensor, std::int64_t since, const std::string& evidence) = 0;
 
  private:
   friend class detail::health::RuleEvaluation;
@@ -85,6 +94,12 @@ struct HealthThresholds {
   double overfitting = 1.2;
   std::string loss = "main/loss";
   std::string validation_loss = "validation/loss";
+  std::string learning_rate = "main/lr";
+  double loss_spike = 8;
+  double growing_activation = 100;
+  double lost_updates = 0.5;
+  double gradients_not_cleared = 3;
+  double gradient_underflow = 0.05;
 };
 
 struct DiagnosisOptions {
@@ -103,7 +118,7 @@ class SPOTTER_API Diagnosis {
   Diagnosis(Diagnosis&&) noexcept;
   ~Diagnosis();
 
-  /// The values that examine() reads.
+  /// The values that the built-in rules read. A rule of your own sees every number and table that examine() gets.
   [[nodiscard]] static bool reads(std::string_view key, const Shape& shape, const Axes& axes);
 
   /// The new findings after this step. Waits for the values.
@@ -121,5 +136,9 @@ class SPOTTER_API Diagnosis {
   struct Impl;
   std::unique_ptr<Impl> impl_;
 };
+
+/// A line for each rule, in the order of their first findings. Several findings of one rule give
+/// `lost-updates in 46 tensors, first "fc.weight" from iteration 1: ...`.
+SPOTTER_API std::vector<std::string> group_findings(std::span<const Finding> findings);
 
 }  // namespace spotter
