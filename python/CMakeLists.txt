@@ -12,6 +12,9 @@ nanobind_add_module(spotter_python STABLE_ABI NB_SUPPRESS_WARNINGS
   src/built_in.cpp src/extension.cpp src/gil.cpp src/model.cpp src/module.cpp src/run.cpp src/tensors.cpp)
 target_compile_options(spotter_python PRIVATE ${our_options})
 target_link_libraries(spotter_python PRIVATE spotter)
+# A RUNPATH would hide the interpreter's own folder, so a conda Python would get the system's C++ runtime, which can be
+# too old for the PyTorch that it imports next.
+target_link_options(spotter_python PRIVATE LINKER:--disable-new-dtags)
 add_dependencies(spotter_python spotter_cli)
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/spotter)

@@ -62,12 +62,12 @@ def table(folder, key):
         return {at: dict(zip(names, row, strict=True)) for at, row in zip(iterations, values[...], strict=True)}
 
 
-def assert_reported(folder, group, truth, rtol=1e-6, with_percentiles=True):
+def assert_reported(folder, group, truth, rtol=1e-6, but=None):
     """`truth` is {iteration: {name: array}}. The group must have those iterations, and values for no other name."""
     expected = {"mean": np.mean, "std": np.std, "min": np.min, "max": np.max, "l2": np.linalg.norm}
     expected["nonzeros"] = np.count_nonzero
-    if with_percentiles:
-        expected["percentiles"] = lambda values: np.percentile(values, PERCENTILES)
+    expected["percentiles"] = lambda values: np.percentile(values, PERCENTILES)
+    expected.pop(but, None)
     for statistic, function in expected.items():
         reported = table(folder, f"{group}/{statistic}")
         assert list(reported) == list(truth)

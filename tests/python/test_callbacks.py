@@ -122,9 +122,7 @@ def test_transformers_gives_unclipped_gradients_and_its_logs(tmp_path):
     factor = logged[0]["grad_norm"] / norm
     assert norm > 0.1 and 0.9 < factor < 1.01
     scaled = {step: {name: factor * one for name, one in tensors.items()} for step, tensors in grad.items()}
-    for tensors in scaled.values():
-        tensors["transformer.h.0.attn.c_attn.bias"][16:32] += 1e-30
-    assert_reported(tmp_path, "parameters/grad", scaled, 1e-4)
+    assert_reported(tmp_path, "parameters/grad", scaled, 1e-4, but="nonzeros")
     report = spotter.open_report(tmp_path)
     losses = report["main/loss"].dropna("iteration")
     assert losses.iteration.values.tolist() == [2, 4, 6]

@@ -86,13 +86,25 @@ def test_sparse_gradients_count_their_zeros_and_sum_repeated_rows(tmp_path):
     record(tmp_path, model, optimizer, lambda step: model(torch.tensor([step, step, 9])).square().sum())
 
 
-@pytest.mark.parametrize("swap", [False, True])
-def test_a_model_cast_after_watch(tmp_path, swap, monkeypatch):
-    monkeypatch.setattr(torch.__future__, "_swap_module_params_on_conversion", swap)
-    model = network()
-    casts = {1: torch.float64} if swap else {1: torch.float64, 3: torch.bfloat16}
+def test_a_model_cast_after_watch(tmp_path):
+    model, casts = network(), {1: torch.float64, 3: torch.bfloat16}
     optimizer = torch.optim.SGD(model.parameters(), 0.1)
     record(tmp_path, model, optimizer, lambda at: loss_of(model, at), lambda at: at in casts and model.to(casts[at]))
+
+
+def test_parameters_that_lose_their_hooks_are_sampled_late_once_with_a_warning(tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.__future__, "_swap_module_params_on_conversion", True)
+    model = network()
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    with watch(model, optimizer, tmp_path) as run:
+        model.double()
+        with pytest.warns(UserWarning, match="after any clipping"):
+            train(model, optimizer, run, [1])
+        loss_of(model, 2).backward()
+        truth = gradients(model)["0.bias"].max()
+        optimizer.zero_grad()
+        run.step()
+    assert table(tmp_path, "parameters/grad/max")[2]["0.bias"] == truth
 
 
 def test_lazy_and_channels_last_modules(tmp_path):

@@ -46,7 +46,7 @@ def test_all_micro_batches_of_a_step_count(tmp_path):
         run.step()
     for side, group in enumerate(["output", "grad"]):
         whole = {name: np.concatenate([truth[side][name] for truth in truths]) for name in truths[0][side]}
-        assert_reported(tmp_path, f"activations/{group}", {1: whole}, with_percentiles=False)
+        assert_reported(tmp_path, f"activations/{group}", {1: whole}, but="percentiles")
 
 
 def test_a_nan_in_the_first_micro_batch_is_traced_to_its_module(tmp_path):

@@ -35,7 +35,7 @@ def test_hooks_come_in_order_and_report(tmp_path, loop):
             self.kept = context
             context.report("value", torch.tensor(context.progress().iteration / 4))
             context.report("largest", {name: one.max() for name, one in context.parameters().items()})
-            calls.append(context.observation()["parameters/data/size"]["4.bias"])
+            calls.append(context.observation()["parameters/data/nonzeros"]["4.bias"])
 
         def finalize(self, context):
             calls.append("finalize")
