@@ -45,6 +45,7 @@ struct Pair {
 
 std::vector<std::string> names_of(const Checkpoint& checkpoint, bool with_files) {
   std::vector<std::string> names;
+  names.reserve(checkpoint.tensors.size());
   for (const CheckpointTensor& tensor : checkpoint.tensors)
     names.push_back(with_files ? tensor.path.filename().string() + ':' + tensor.name : tensor.name);
   std::vector<std::string> sorted = names;

@@ -112,6 +112,7 @@ void add_first(const Survey& survey, const DiffOptions& options, Comparison& res
 void add_largest(const Survey& survey, Comparison& result) {
   constexpr std::size_t rows = 10;
   std::vector<Differing> all;
+  all.reserve(survey.differing.size());
   for (const auto& [name, one] : survey.differing) all.push_back(one);
   std::ranges::stable_sort(all, {}, [](const Differing& one) { return std::pair{-one.worst.gap, one.since}; });
   Table table{{"tensor", "key", "gap", "at", "A", "B", "differs from"}, 2};

@@ -195,7 +195,9 @@ def test_types_that_are_not_read_are_skipped_but_still_compared(tmp_path):
     assert diff(*saved(tmp_path, a, b))["first"] == {"iteration": None, "tensor": str(odd[0]), "key": "bytes"}
     six = {"dtype": "F6_E2M3", "shape": [4], "data_offsets": [0, 3]}
     (tmp_path / "six.safetensors").write_bytes(safetensors({"six": six}, b"123"))
-    assert by_name(stats(files[0], tmp_path / "six.safetensors"))["six"]["skipped"]
+    np.save(tmp_path / "waves.npy", np.ones(2, complex))
+    rows = by_name(stats(files[0], tmp_path / "six.safetensors", tmp_path / "waves.npy"))
+    assert rows["six"]["skipped"] and rows["waves"]["skipped"]
 
 
 def test_files_with_the_same_names_are_told_apart(tmp_path):
@@ -280,7 +282,9 @@ def hollow(path, sizes, last=b"\0"):
         for at, size in enumerate(sizes)
     }
     with open(path, "wb") as file:
-        file.write(safetensors(header))
+        # An odd length, as in the original GPT-2 file, so that the elements must be copied to be aligned.
+        text = json.dumps(header).encode().ljust(4001)
+        file.write(struct.pack("<Q", len(text)) + text)
         file.seek(ends[-1] - 1, os.SEEK_CUR)
         file.write(last)
     return path

@@ -46,8 +46,11 @@ class Mapping {
   /// Takes a part out of the process's memory. It is read again if anything still uses it.
   void evict(std::string_view part) const {
     if (std::less{}(part.data(), bytes().data()) || !std::less{}(part.data(), bytes().data() + size_)) return;
-    const std::size_t before = (part.data() - bytes().data()) % sysconf(_SC_PAGESIZE);
-    madvise(const_cast<char*>(part.data()) - before, before + part.size(), MADV_DONTNEED);
+    // The system also maps the pages around one that is read, up to a huge page away.
+    constexpr std::size_t margin = 2 << 20;
+    const std::size_t offset = part.data() - bytes().data();
+    const std::size_t begin = (offset - std::min(offset, margin)) / margin * margin;
+    madvise(static_cast<char*>(start_) + begin, std::min(offset + part.size() + margin, size_) - begin, MADV_DONTNEED);
   }
 
  private:
@@ -73,12 +76,12 @@ TensorView flat_elements(const FileEntry& entry, const std::shared_ptr<const voi
   if (!swaps && reinterpret_cast<std::uintptr_t>(entry.bytes.data()) % width == 0) {
     return {entry.bytes.data(), *entry.dtype, flat, {}, {.keep_alive = keep_alive}};
   }
-  Tensor copy = Tensor::empty(flat, *entry.dtype);
-  char* const bytes = static_cast<char*>(copy.data());
-  std::ranges::copy(entry.bytes, bytes);
+  // Not a Tensor: glibc's heap grows when over-aligned blocks are freed and allocated in turn.
+  const auto copy = std::make_shared<std::vector<char>>(entry.bytes.begin(), entry.bytes.end());
+  char* const bytes = copy->data();
   for (std::size_t start = 0; swaps && start < entry.bytes.size(); start += width)
     std::reverse(bytes + start, bytes + start + width);
-  return copy;
+  return {bytes, *entry.dtype, flat, {}, {.keep_alive = copy}};
 }
 
 /// The bytes of some elements of a column-major tensor.
@@ -185,9 +188,7 @@ TensorView TensorFile::read(const std::string& name, std::int64_t begin, std::in
     return flat_elements(part, copy);
   }
   part.bytes = whole.substr(begin * width, (end - begin) * width);
-  // The system also maps the pages around one that is read, up to a huge page, so those before are evicted again.
-  const std::size_t before = std::min<std::size_t>(begin * width, 2 << 20);
-  return flat_elements(part, Impl::use(impl_, whole.substr(begin * width - before, before + part.bytes.size())));
+  return flat_elements(part, Impl::use(impl_, part.bytes));
 }
 
 }  // namespace spotter

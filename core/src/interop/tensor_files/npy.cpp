@@ -64,6 +64,10 @@ FileEntry parse_npy(std::string_view file) {
   const std::string_view header = file.substr(start, length);
   const std::string_view descr = value_of(header, "descr", "'\"", "'\"");
   const std::string_view kind = descr.substr(std::min(descr.find_first_not_of("<>|="), descr.size()));
+  if (kind == "c8" || kind == "c16") {
+    return {{{}, {}, std::string{descr.substr(0, 40)}, parse_shape(value_of(header, "shape", "(", ")"))},
+            file.substr(start + length)};
+  }
   if (!dtypes.contains(kind)) {
     throw FileError{fmt::format("its dtype {} is unknown{}", in_quotes(descr.substr(0, 40)),
                                 kind == "V1" || kind == "V2" || kind == "f1"
