@@ -25,7 +25,9 @@ class BuiltIn:
         self._make()  # So that a wrong option is refused where it was written.
 
     def _make(self) -> _core.BuiltIn:
-        fields = {name: path_bytes(name, it) if name in ("path", "folder") else it for name, it in vars(self).items()}
+        fields = dict(vars(self))
+        for name in fields.keys() & {"path", "folder"}:
+            fields[name] = path_bytes(name, fields[name])
         if "thresholds" in fields:
             fields["thresholds"] = dict(fields["thresholds"])
         kind = next(kind for kind in type(self).__mro__ if kind.__module__ == __name__)

@@ -53,7 +53,8 @@ class Tap(NamedTuple):
 class Trained(Protocol):
     """What a Context asks of the model."""
 
-    loss_scale: float
+    @property
+    def loss_scale(self) -> float: ...
 
     def named_parameters(self) -> dict[str, Any]: ...
 

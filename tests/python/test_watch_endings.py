@@ -96,7 +96,8 @@ class Measured(list):
         return int(spotter.stats(np.full(200_000, index))["mean"])
 
 def loader(**options):
-    return torch.utils.data.DataLoader(Measured(range(3)), None, num_workers=1, multiprocessing_context="fork", **options)
+    options |= {"num_workers": 1, "multiprocessing_context": "fork"}
+    return torch.utils.data.DataLoader(Measured(range(3)), None, **options)
 
 lasting = loader(persistent_workers=True)
 with spotter.torch.watch(model, optimizer, "run") as run:

@@ -41,7 +41,8 @@ class BackwardEnds:
                     continue
                 # A frozen parameter takes no hook, but keeps one for when it thaws.
                 trained, parameter.requires_grad = parameter.requires_grad, True
-                self._handles.append(parameter.register_post_accumulate_grad_hook(self._hook))
+                handle = parameter.register_post_accumulate_grad_hook(self._hook)  # type: ignore[no-untyped-call]
+                self._handles.append(handle)
                 parameter.requires_grad = trained
                 # torch.utils.swap_tensors() disconnects a tensor's hooks, and assigning them connects them again.
                 parameter._post_accumulate_grad_hooks = parameter._post_accumulate_grad_hooks

@@ -16,7 +16,7 @@ _PARALLEL = (nn.parallel.DistributedDataParallel, nn.DataParallel)
 
 
 def roots_of(model: object) -> dict[str, nn.Module]:
-    roots = dict(model) if isinstance(model, Mapping) else {"": model}
+    roots: dict[Any, Any] = dict(model) if isinstance(model, Mapping) else {"": model}
     if not all(isinstance(name, str) and isinstance(root, nn.Module) for name, root in roots.items()):
         raise wrong_type("model", model, "a torch.nn.Module, or a dictionary of them by name")
     return roots
