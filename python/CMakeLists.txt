@@ -8,7 +8,7 @@ find_package(nanobind CONFIG REQUIRED)
 # Our warnings are not for nanobind's own sources.
 get_directory_property(our_options COMPILE_OPTIONS)
 set_directory_properties(PROPERTIES COMPILE_OPTIONS "")
-nanobind_add_module(spotter_python STABLE_ABI NB_SUPPRESS_WARNINGS
+nanobind_add_module(spotter_python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
   src/built_in.cpp src/extension.cpp src/gil.cpp src/model.cpp src/module.cpp src/run.cpp src/tensors.cpp)
 target_compile_options(spotter_python PRIVATE ${our_options})
 target_link_libraries(spotter_python PRIVATE spotter)

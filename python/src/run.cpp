@@ -91,12 +91,12 @@ class Manager {
     using enum Activation;
     const auto kind = choose<Activation>("activation", activation,
                                          {{"other", other}, {"relu", relu}, {"tanh", tanh}, {"sigmoid", sigmoid}});
-    const std::optional<View> view = model_->view(tensor, name);
+    const std::optional<TensorView> view = model_->view(tensor, name);
     if (!view) return;
     const auto label = nb::cast<std::string>(name);
     call([&] {
       if (std::exchange(reopen_, false)) step().reopen_gradients();
-      step().tap(label, view->tensor, {grad, kind, unit_dimension, loss_scale});
+      step().tap(label, *view, {grad, kind, unit_dimension, loss_scale});
     });
   }
 

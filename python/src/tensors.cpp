@@ -68,6 +68,18 @@ View view_of_capsule(nb::object capsule) {
   throw nb::type_error("__dlpack__() must return an unused capsule of DLPack 0 or 1.");
 }
 
+bool is_view_of(const TensorView& view, const DLTensor& tensor, const void* stream) {
+  const DLDevice place = tensor.device;
+  const auto same = [&](const Shape& ours, const std::int64_t* theirs) {
+    return theirs != nullptr && std::ranges::equal(ours, std::span{theirs, static_cast<std::size_t>(tensor.ndim)});
+  };
+  return view.data() == tensor.data && tensor.byte_offset == 0 && view.stream().native_handle() == stream &&
+         (view.device().is_cpu() ? place.device_type == kDLCPU
+                                 : place.device_type == kDLCUDA && place.device_id == view.device().index()) &&
+         view.dtype() == detail::interop::dtype_from(tensor.dtype) && same(view.shape(), tensor.shape) &&
+         same(view.strides(), tensor.strides);
+}
+
 nb::bytes bytes_of(const Value& value) {
   const std::vector<double> numbers = without_gil([&] { return value.to_host(); });
   return nb::bytes{numbers.data(), numbers.size() * sizeof(double)};
@@ -90,21 +102,23 @@ FastViews::FastViews(nb::handle tensor_class) {
   if (api->major == 1 && api->describe != nullptr) api_ = api;
 }
 
-std::optional<TensorView> FastViews::of(nb::handle tensor) const {
-  if (api_ == nullptr) return std::nullopt;
+bool FastViews::update(TensorView& view, nb::handle tensor) const {
+  if (api_ == nullptr) return false;
   DLTensor described{};
   const DLDevice& place = described.device;
   void* stream = nullptr;
   if (api_->describe(tensor.ptr(), &described) != 0 ||
       (place.device_type == kDLCUDA && api_->current_stream(kDLCUDA, place.device_id, &stream) != 0)) {
     PyErr_Clear();
-    return std::nullopt;
+    return false;
   }
   try {
-    if (place.device_type != kDLCUDA) return from_dlpack(described);
-    return from_dlpack(described, Stream::wrap(Device::cuda(place.device_id), stream));
+    if (is_view_of(view, described, stream)) return true;
+    view = place.device_type == kDLCUDA ? from_dlpack(described, Stream::wrap(Device::cuda(place.device_id), stream))
+                                        : from_dlpack(described);
+    return true;
   } catch (const ArgumentError&) {
-    return std::nullopt;
+    return false;
   }
 }
 

@@ -19,8 +19,9 @@ class FastViews {
  public:
   explicit FastViews(nb::handle tensor_class);
 
-  /// Absent if the class lacks that API, or the tensor has no plain memory.
-  [[nodiscard]] std::optional<TensorView> of(nb::handle tensor) const;
+  /// Makes `view` the tensor's. One that is so already is kept, since a new one asks the system about its pointer.
+  /// Returns false if the class lacks that API, or the tensor has no plain memory.
+  [[nodiscard]] bool update(TensorView& view, nb::handle tensor) const;
 
  private:
   struct Api;
