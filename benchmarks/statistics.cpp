@@ -42,19 +42,31 @@ std::vector<double> evenly_spaced(int count) {
   return percentiles;
 }
 
+StatisticsOptions default_and(Statistic statistic) {
+  StatisticsOptions options;
+  options.statistics.push_back(statistic);
+  return options;
+}
+
 std::map<std::string, Case> all_cases() {
-  std::vector<Statistic> with_histogram = default_statistics();
-  with_histogram.push_back(Statistic::histogram);
+  // By number, since the last release has no enumerators for them.
+  constexpr auto kurtosis = static_cast<Statistic>(16);
+  constexpr auto fingerprint = static_cast<Statistic>(17);
+  const std::int64_t avx2 = hwy::SupportedTargets() & ~(HWY_AVX2 - 1);
   return {{"default", {}},
           {"two threads", {.threads = 2}},
-          {"AVX2 only", {.targets = hwy::SupportedTargets() & ~(HWY_AVX2 - 1)}},
+          {"AVX2 only", {.targets = avx2}},
           {"absmax", {{.statistics = {Statistic::absmax}}}},
           {"moments", {{.statistics = {Statistic::mean, Statistic::std, Statistic::l2}}}},
           {"median", {{.statistics = {Statistic::percentiles}, .percentiles = {50}}}},
           {"11 percentiles", {{.percentiles = evenly_spaced(11)}}},
           {"101 percentiles", {{.percentiles = evenly_spaced(101)}}},
           {"histogram", {{.statistics = {Statistic::histogram}}}},
-          {"default and histogram", {{.statistics = with_histogram}}},
+          {"default and histogram", {default_and(Statistic::histogram)}},
+          {"default and kurtosis", {default_and(kurtosis)}},
+          {"default and fingerprint", {default_and(fingerprint)}},
+          {"default and kurtosis, AVX2 only", {.options = default_and(kurtosis), .targets = avx2}},
+          {"default and fingerprint, AVX2 only", {.options = default_and(fingerprint), .targets = avx2}},
           {"rows of 2", {.row = 2}},
           {"rows of 3", {.row = 3}}};
 }

@@ -34,6 +34,7 @@ void check_shards(const std::vector<TensorView>& wholes, const std::vector<RankT
     test::check_against_sort(joint[tensor], wholes[tensor].to_host(), options);
     CHECK(std::ranges::equal(joint[tensor].percentiles, alone[tensor].percentiles, same));
     CHECK((same(joint[tensor].min, alone[tensor].min) && same(joint[tensor].max, alone[tensor].max)));
+    CHECK(joint[tensor].fingerprint == alone[tensor].fingerprint);
   }
 }
 

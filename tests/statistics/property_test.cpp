@@ -104,7 +104,9 @@ TEST_CASE("each statistic is right when asked for with few others", "[device]") 
                                                                                    {percentiles},
                                                                                    {mean, std, l1, l2},
                                                                                    {histogram},
-                                                                                   {exponents}}) {
+                                                                                   {exponents},
+                                                                                   {kurtosis},
+                                                                                   {fingerprint}}) {
       check_engine(tensors, {.statistics = asked});
     }
   });
@@ -167,13 +169,13 @@ TEST_CASE("moments are right about a badly guessed centre", "[device]") {
   test::Random random{8};
   std::vector<double> values = draw("far from zero", 200'000, random);
   values[CpuSample{std::ssize(values), 6, 0}.pair(0)[0]] = 7e5;
-  check_engine({encode(values, DType::float64)});
+  check_engine({encode(values, DType::float64)}, test::everything());
 }
 
 TEST_CASE("float64 far outside float32's range keeps its moments", "[device]") {
   test::Random random{9};
   std::vector<TensorView> tensors;
-  for (const double scale : {1e300, 1e160, 1e-160, 1e-300, 1e-320}) {
+  for (const double scale : {1e300, 1e190, 1e100, 1e68, 1e-57, 1e-100, 1e-183, 1e-300, 1e-320}) {
     for (const int size : {5, 40'000}) {
       std::vector<double> values = draw(size == 5 ? "normal" : "half zeros", size, random);
       for (double& value : values) value *= scale;
@@ -186,6 +188,26 @@ TEST_CASE("float64 far outside float32's range keeps its moments", "[device]") {
   tensors.push_back(encode(one_outlier, DType::float64));
   tensors.push_back(encode({-1.7e308, 1.7e308}, DType::float64));
   check_engine(tensors);
+  check_engine(tensors, test::everything());
+}
+
+TEST_CASE("the kurtosis is right for any magnitude, and for a spread in the last bits", "[device]") {
+  test::Random random{16};
+  std::vector<TensorView> tensors;
+  const auto add = [&](double mean, double spread, DType dtype) {
+    for (const int size : {50, 70'000}) {
+      std::vector<double> values = draw("normal", size, random);
+      for (double& value : values) value = mean + spread * value;
+      tensors.push_back(encode(values, dtype));
+    }
+  };
+  for (const double scale : {1e-30, 1.0, 1e30}) {
+    for (const double ratio : {0.0, 3.0, 30.0}) add(ratio * scale, scale, DType::float32);
+    add(scale, scale * 3e-8, DType::float32);
+    add(scale, scale * 1e-2, DType::bfloat16);
+  }
+  for (const double scale : {1e-305, 1e-183, 1e-57, 1.0, 1e69, 1e195, 1e308}) add(scale, scale * 1e-16, DType::float64);
+  check_engine(tensors, {.statistics = {Statistic::kurtosis}});
 }
 
 TEST_CASE("transposed, reversed, strided and broadcast views equal a sort", "[device]") {

@@ -29,9 +29,15 @@ struct Input {
   Layout minus_layout;
   /// For a shard on the CPU whose percentiles are searched across ranks.
   cpu::ShardNotes* notes = nullptr;
+  /// Set only for a fingerprint.
+  Positions positions{};
 
   /// Throws ArgumentError if `minus` does not match.
   static Input of(const TensorView& view, const std::optional<TensorView>& minus = {});
+
+  /// The `positions` of a tensor's Input. A Placement of one dimension is that of a piece of any shape, flattened.
+  /// Throws ArgumentError if the piece does not fit its Placement.
+  static Positions positions_of(const RankTensor& tensor);
 
   friend bool operator==(const Input&, const Input&) = default;
 };
@@ -46,11 +52,16 @@ struct Request {
   /// 0 for no histogram.
   int bins = 0;
   bool exponents = false;
+  /// The moments go on to the fourth.
+  bool kurtosis = false;
+  bool fingerprint = false;
 
   /// Throws ArgumentError for options out of range.
   static Request of(const StatisticsOptions& options);
 
-  [[nodiscard]] RecordLayout layout() const { return {static_cast<int>(fractions.size()), bins, exponents}; }
+  [[nodiscard]] RecordLayout layout() const {
+    return {static_cast<int>(fractions.size()), bins, exponents, fingerprint};
+  }
 
   friend bool operator==(const Request&, const Request&) = default;
 };

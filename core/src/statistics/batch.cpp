@@ -15,11 +15,13 @@ Batch::Batch(const std::vector<RankTensor>& tensors, const StatisticsOptions& op
              const std::vector<cpu::ShardNotes*>& notes)
     : options_{options}, request_{Request::of(options)} {
   places_.reserve(tensors.size());
-  for (const auto& [tensor, sharded, minus, placement] : tensors) {
+  for (const RankTensor& own : tensors) {
+    const TensorView& tensor = own.values;
     auto group = std::ranges::find(groups_, tensor.stream(), &Group::stream);
     if (group == groups_.end()) group = groups_.insert(group, {tensor.stream(), {}});
     places_.push_back({static_cast<std::size_t>(group - groups_.begin()), group->inputs.size(), tensor.size()});
-    group->inputs.push_back(Input::of(tensor, minus));
+    group->inputs.push_back(Input::of(tensor, own.minus));
+    if (request_.fingerprint) group->inputs.back().positions = Input::positions_of(own);
     if (!notes.empty()) group->inputs.back().notes = notes[places_.size() - 1];
   }
   // The GPUs work while the CPU does.

@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <spotter/statistics/options.hpp>
 
-#include "runtime/elements.hpp"
+#include "statistics/fingerprint.hpp"
 
 namespace spotter::detail::statistics {
 
@@ -18,21 +18,40 @@ struct RecordHead {
   /// Of the finite values. A zero may have either sign, here and among the order statistics.
   double min, max;
   /// The moments, if requested, are of y = x * scale over the finite values. `scale` is a power of two: 1 unless
-  /// squares of float64 values would overflow or underflow. `shift` is within a few standard deviations of the mean.
+  /// powers of float64 values would overflow or underflow. `shift` is within a few standard deviations of the mean.
   double scale, shift;
   /// The sums of y - shift, (y - shift)^2 and |y|.
   double sum, squares, magnitudes;
+  /// For the kurtosis, the sums of (y - shift)^3 and (y - shift)^4.
+  double cubes, fourths;
+};
+
+/// Sums of the third and fourth powers of some deviations.
+struct HigherSums {
+  double cubes, fourths;
+
+  /// Those of `count` values once each deviation has grown by `offset`. `sums` has the sums of all four powers so far.
+  template <class Sums>
+  SPOTTER_HOST_DEVICE static HigherSums moved(const Sums& sums, double count, double offset) {
+    const double moved = count * offset;
+    return {sums.cubes + offset * (3 * sums.squares + offset * (3 * sums.sum + moved)),
+            sums.fourths + offset * (4 * sums.cubes + offset * (6 * sums.squares + offset * (4 * sums.sum + moved)))};
+  }
 };
 
 /// Moments are sums over x * scale - shift.
 struct Centre {
   double scale = 1;
   double shift = 0;
+  /// Whether they go on to the third and fourth powers.
+  bool higher = false;
 
-  /// A power of two that keeps the squares of values up to `absmax` from overflowing and underflowing.
+  /// A power of two that keeps the fourth powers of values up to `absmax`, and of the least differences among the
+  /// largest of them, from overflowing and underflowing.
   SPOTTER_HOST_DEVICE static double scale_for(double absmax) {
-    if (absmax > 0x1p400) return 0x1p-600;
-    return absmax < 0x1p-400 && absmax > 0 ? 0x1p700 : 1;
+    if (absmax > 0x1p230) return absmax > 0x1p650 ? 0x1p-840 : 0x1p-420;
+    if (absmax < 0x1p-190 && absmax > 0) return absmax < 0x1p-610 ? 0x1p840 : 0x1p420;
+    return 1;
   }
 
   /// Whether the shift was so far from the mean, over 32 standard deviations, that the variance has lost digits.
@@ -48,6 +67,7 @@ struct RecordLayout {
   int fractions = 0;
   int bins = 0;
   bool has_exponents = false;
+  bool has_fingerprint = false;
 
   /// Two order statistics for each fraction: those at Ranks::lower and Ranks::upper.
   [[nodiscard]] SPOTTER_HOST_DEVICE static constexpr int order() { return sizeof(RecordHead) / sizeof(double); }
@@ -55,7 +75,9 @@ struct RecordLayout {
   [[nodiscard]] SPOTTER_HOST_DEVICE int histogram() const { return order() + 2 * fractions; }
   /// A count for each exponent_class().
   [[nodiscard]] SPOTTER_HOST_DEVICE int exponents() const { return histogram() + bins; }
-  [[nodiscard]] SPOTTER_HOST_DEVICE int width() const { return exponents() + (has_exponents ? exponent_classes : 0); }
+  /// The parts of the hash's sum. They are written even without a finite value.
+  [[nodiscard]] SPOTTER_HOST_DEVICE int hash() const { return exponents() + (has_exponents ? exponent_classes : 0); }
+  [[nodiscard]] SPOTTER_HOST_DEVICE int width() const { return hash() + (has_fingerprint ? fingerprint::parts : 0); }
 };
 
 /// The two positions, from 0 among `finite` sorted values, that a fraction lies between. `finite` is at least 1.

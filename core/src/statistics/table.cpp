@@ -50,6 +50,14 @@ double standard_deviation(Record r, std::size_t) {
   return r.min == r.max ? 0 : std::sqrt(std::max(r.squares - r.sum * r.sum / r.finite, 0.0) / r.finite) / r.scale;
 }
 
+double kurtosis(Record r, std::size_t) {
+  if (r.min == r.max) return not_a_number;
+  const double offset = r.sum / r.finite;
+  const double squares = r.squares - r.sum * offset;
+  // No values have less than 1, but rounding could.
+  return std::max(HigherSums::moved(r, r.finite, -offset).fourths / squares / squares * r.finite, 1.0);
+}
+
 Axis counting_axis(std::string name, int first, int count) {
   Axis axis{.name = std::move(name), .coordinates = std::vector<double>(count)};
   std::iota(axis.coordinates.begin(), axis.coordinates.end(), first);
@@ -101,9 +109,10 @@ constexpr std::optional<Description> entry(Statistic statistic) {
       return {{"exponents", count, exponents, 0, &Result::exponents,
                [](Record r, auto index) { return r.numbers[r.request.layout().exponents() + index]; },
                [](const auto&) { return counting_axis("exponent", lowest_exponent, exponent_classes); }}};
-    case Statistic::kurtosis:
+    case Statistic::kurtosis: return {{"kurtosis", ratio, higher_moments, not_a_number, &Result::kurtosis, kurtosis}};
     case Statistic::fingerprint:
-      break;
+      return {{"fingerprint", count, hash, {}, &Result::fingerprint,
+               [](Record r, auto) { return fingerprint::finish(r.numbers + r.request.layout().hash(), r.size); }}};
   }
   // clang-format on
   return std::nullopt;

@@ -12,10 +12,10 @@
 namespace spotter::detail::statistics {
 
 /// The part of a record that a statistic is computed from. Back ends fill only the parts that a call needs.
-enum class Source : std::uint8_t { head, moments, order, bins, exponents };
+enum class Source : std::uint8_t { head, moments, order, bins, exponents, higher_moments, hash };
 
-/// A count is a whole number. A measure is in the tensor's own unit, so the divisor scales it.
-enum class Unit : std::uint8_t { count, measure };
+/// A count is a whole number. A measure is in the tensor's own unit, so the divisor scales it. A ratio has none.
+enum class Unit : std::uint8_t { count, measure, ratio };
 
 /// One tensor's record, and what is needed to read it.
 struct RecordView : RecordHead {

@@ -94,6 +94,29 @@ TEST_CASE("a large tensor is read about once", "[cuda]") {
   for (const DType dtype : {DType::float8_e4m3, DType::int8}) check_cost("normal", {encode(values, dtype)}, 1.05, 5);
 }
 
+TEST_CASE("the kurtosis and the fingerprint add no launch or read, and few instructions", "[cuda]") {
+  if (!test::has_cuda_counters()) return;
+  test::Random random{7};
+  const std::vector<double> values = draw("normal", 768 * 768, random);
+  for (const DType dtype : {DType::float32, DType::bfloat16, DType::float8_e4m3}) {
+    // A matrix and its bias.
+    const Tensor weight = encode(values, dtype);
+    const std::vector<TensorView> tensors{weight, weight.rows(768, 2 * 768)};
+    const Cost usual = cost_of(tensors);
+    for (const Statistic extra : {Statistic::kurtosis, Statistic::fingerprint}) {
+      StatisticsOptions options;
+      options.statistics.push_back(extra);
+      const Cost cost = cost_of(tensors, options);
+      std::cout << fmt::format("{} of {}: {:.3f} x the defaults' traffic, {:.2f} x their {:.1f} instructions\n",
+                               name_of(extra), name_of(dtype), cost.traffic / usual.traffic,
+                               cost.instructions / usual.instructions, usual.instructions);
+      CHECK(cost.launches == usual.launches);
+      CHECK(cost.traffic <= 1.02 * usual.traffic);
+      CHECK(cost.instructions <= 1.3 * usual.instructions);
+    }
+  }
+}
+
 TEST_CASE("no share of zeros or ties makes a cliff", "[cuda]") {
   if (!test::has_cuda_counters()) return;
   sweep(0, 0.2, large, DType::float32);
@@ -172,8 +195,11 @@ TEST_CASE("a warm call neither waits nor allocates, and copies back only its res
   test::Random random{6};
   const std::vector<double> values = draw("normal", 140'000, random);
   const std::vector<TensorView> tensors{encode(values, DType::float32), encode(values, DType::bfloat16)};
+  StatisticsOptions options;
+  if (GENERATE(false, true))
+    options.statistics.insert(options.statistics.end(), {Statistic::kurtosis, Statistic::fingerprint});
   StatisticsEngine engine;
-  const std::vector<double> expected = engine.compute(tensors)[Statistic::percentiles].to_host();
+  const std::vector<double> expected = engine.compute(tensors, options)[Statistic::percentiles].to_host();
   std::map<const char*, std::optional<std::int64_t>> before;
   for (const char* name : {"host_syncs", "malloc_calls", "malloc_async_calls", "malloc_host_calls", "h2d_copies"}) {
     before[name] = test::cuda_counter(name);
@@ -182,7 +208,7 @@ TEST_CASE("a warm call neither waits nor allocates, and copies back only its res
   const std::size_t free = test::free_gpu_bytes();
 
   test::HeldStream held;
-  const Value percentiles = engine.compute(tensors)[Statistic::percentiles];
+  const Value percentiles = engine.compute(tensors, options)[Statistic::percentiles];
   CHECK(!percentiles.ready());
   for (const auto& [name, count] : before) {
     CAPTURE(name);

@@ -45,6 +45,22 @@ class Graph {
 
 }  // namespace
 
+TEST_CASE("each replay has the kurtosis and the fingerprint of what the tensors then hold", "[cuda]") {
+  const Stream stream = Stream::create(test::device());
+  const Tensor tensor = Tensor::zeros({70'000}, DType::float32, stream);
+  const std::vector<TensorView> tensors{tensor, tensor.rows(0, 10), {tensor.data(), DType::int16, {140'000}, stream}};
+  StatisticsPlan plan{tensors, test::everything()};
+  const Graph graph{stream, [&] { plan.run(); }};
+  for (const std::uint64_t seed : {1, 2}) {
+    tensor.copy_from(normal(seed));
+    graph.replay();
+    for (std::size_t index = 0; const TensorStatistics& found : plan.results().to_host()) {
+      test::check_against_sort(found, tensors[index].to_host(), test::everything());
+      CHECK(found.fingerprint == test::fingerprint_of(tensors[index++]));
+    }
+  }
+}
+
 TEST_CASE("a plan can be captured in a graph and replayed", "[cuda]") {
   const Stream stream = Stream::create(test::device());
   const Tensor tensor = Tensor::zeros({70'000}, DType::float32, stream);

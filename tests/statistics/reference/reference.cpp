@@ -133,6 +133,28 @@ void check_moments(const TensorStatistics& actual, const std::vector<double>& so
   CHECK(near(actual.l2, std::sqrt(squares), 1e-11L * std::sqrt(squares)));
 }
 
+void check_kurtosis(double actual, const std::vector<double>& sorted) {
+  const auto count = static_cast<long double>(sorted.size());
+  const long double middle = sorted[sorted.size() / 2];
+  long double sum = 0, squares = 0, fourths = 0;
+  for (const long double value : sorted) sum += value - middle;
+  for (const long double value : sorted) {
+    const long double deviation = value - middle - sum / count;
+    squares += deviation * deviation;
+    fourths += deviation * deviation * deviation * deviation;
+  }
+  const long double expected = count * fourths / (squares * squares);
+  CAPTURE(actual, expected);
+  CHECK((sorted.front() == sorted.back() ? std::isnan(actual) : near(actual, expected, 1e-7L * expected)));
+}
+
+std::uint64_t split_mix(std::uint64_t index) {
+  std::uint64_t x = 0x9e3779b97f4a7c15 * (index + 1);
+  x = 0xbf58476d1ce4e5b9 * (x ^ (x >> 30));
+  x = 0x94d049bb133111eb * (x ^ (x >> 27));
+  return x ^ (x >> 31);
+}
+
 }  // namespace
 
 const std::vector<std::string> distributions = [] {
@@ -176,8 +198,19 @@ std::vector<double> evenly_spaced(int count) {
 
 StatisticsOptions everything() {
   StatisticsOptions options;
-  options.statistics.insert(options.statistics.end(), {Statistic::histogram, Statistic::exponents});
+  options.statistics.insert(options.statistics.end(),
+                            {Statistic::histogram, Statistic::exponents, Statistic::kurtosis, Statistic::fingerprint});
   return options;
+}
+
+std::int64_t fingerprint_of(const TensorView& tensor) {
+  const Tensor copy = tensor.clone().to(Device::cpu());
+  std::uint64_t sum = copy.size();
+  for (std::size_t byte = 0; byte < copy.bytes(); ++byte) {
+    const std::uint64_t value = static_cast<const std::uint8_t*>(copy.data())[byte];
+    sum += (value << 8 * (byte % 4)) * (split_mix(byte / 4 % 256) >> 32 | 1) * (split_mix(256 + byte / 1024) | 1);
+  }
+  return static_cast<std::int64_t>(split_mix(sum) >> 11);
 }
 
 void check_against_sort(const TensorStatistics& actual, std::vector<double> values, const StatisticsOptions& options) {
@@ -196,7 +229,7 @@ void check_against_sort(const TensorStatistics& actual, std::vector<double> valu
   if (asked(Statistic::exponents)) CHECK(actual.exponents == exponents_of(values));
 
   if (values.empty()) {
-    for (const double measure : {actual.mean, actual.std, actual.min, actual.max, actual.absmax})
+    for (const double measure : {actual.mean, actual.std, actual.min, actual.max, actual.absmax, actual.kurtosis})
       CHECK(std::isnan(measure));
     for (const double percentile : actual.percentiles) CHECK(std::isnan(percentile));
     for (const std::int64_t count : actual.histogram) CHECK(count == 0);
@@ -208,6 +241,7 @@ void check_against_sort(const TensorStatistics& actual, std::vector<double> valu
   if (asked(Statistic::max)) CHECK(actual.max == values.back());
   if (asked(Statistic::absmax)) CHECK(actual.absmax == std::max(-values.front(), values.back()));
   if (asked(Statistic::mean)) check_moments(actual, values);
+  if (asked(Statistic::kurtosis)) check_kurtosis(actual.kurtosis, values);
   if (asked(Statistic::histogram)) CHECK(actual.histogram == histogram_of(values, options.bins));
   REQUIRE(actual.percentiles.size() == (asked(Statistic::percentiles) ? options.percentiles.size() : 0));
   for (std::size_t index = 0; index < actual.percentiles.size(); ++index) {
@@ -231,6 +265,8 @@ void check_engine(const std::vector<TensorView>& tensors, const StatisticsOption
   for (std::size_t index = 0; index < tensors.size(); ++index) {
     CAPTURE(index, name_of(tensors[index].dtype()), tensors[index].size());
     check_against_sort(results[index], tensors[index].to_host(), options);
+    const bool hashed = std::ranges::count(options.statistics, Statistic::fingerprint) > 0;
+    CHECK(results[index].fingerprint == (hashed ? fingerprint_of(tensors[index]) : -1));
     bytes += tensors[index].bytes();
   }
   CHECK(engine.scratch_bytes() <= bytes / 4 + 64'000'000);
@@ -255,8 +291,8 @@ void check_each_target(const std::vector<TensorView>& tensors, const StatisticsO
     const Statistics other = StatisticsEngine{}.compute(tensors, options);
     for (const Statistic one : options.statistics) {
       CAPTURE(name_of(one));
-      const bool is_sum =
-          one == Statistic::mean || one == Statistic::std || one == Statistic::l1 || one == Statistic::l2;
+      const bool is_sum = one == Statistic::mean || one == Statistic::std || one == Statistic::l1 ||
+                          one == Statistic::l2 || one == Statistic::kurtosis;
       const auto same = [&](double a, double b) {
         return a == b || (std::isnan(a) && std::isnan(b)) || (is_sum && near(a, b, 1e-9 * std::abs(b)));
       };

@@ -25,10 +25,13 @@ Tensor encode(const std::vector<double>& values, DType dtype);
 /// Percentiles from 0 to 100.
 std::vector<double> evenly_spaced(int count);
 
-/// Default statistics, histogram and exponents.
+/// All statistics.
 StatisticsOptions everything();
 
-/// Checks what was asked for against a sort of `values`, and sums in long double.
+/// By its definition, one byte at a time.
+std::int64_t fingerprint_of(const TensorView& tensor);
+
+/// Checks what was asked for, but for the fingerprint, against a sort of `values`, and sums in long double.
 void check_against_sort(const TensorStatistics& actual, std::vector<double> values, const StatisticsOptions& options);
 
 /// Computes the statistics in one call, and checks each tensor's.

@@ -10,6 +10,7 @@
 
 #include "statistics/cpu/counts-inl.hpp"
 #include "statistics/cpu/filter-inl.hpp"
+#include "statistics/cpu/fingerprint-inl.hpp"
 #include "statistics/cpu/passes-inl.hpp"
 #include "statistics/cpu/select-inl.hpp"
 
@@ -29,7 +30,8 @@ constexpr Kernels<T> table{decode_elements<T>,
                            find_bins<T, std::uint16_t>,
                            find_bins<T, std::uint8_t>,
                            keep_digits<T>,
-                           count_patterns};
+                           count_patterns,
+                           hash_elements};
 
 const Kernels<float>* float_kernels() { return &table<float>; }
 const Kernels<double>* double_kernels() { return &table<double>; }
@@ -56,6 +58,8 @@ Tally& Tally::operator+=(const Tally& other) {
   sum += other.sum;
   squares += other.squares;
   magnitudes += other.magnitudes;
+  cubes += other.cubes;
+  fourths += other.fourths;
   min = std::min(min, other.min);
   max = std::max(max, other.max);
   nans += other.nans;

@@ -24,7 +24,7 @@ inline constexpr std::size_t slack = 64;
 /// What passes learn about some of a tensor's values.
 struct Tally {
   /// `sum` is not finite if a value was not, whether or not moments were asked for.
-  double sum = 0, squares = 0, magnitudes = 0;
+  double sum = 0, squares = 0, magnitudes = 0, cubes = 0, fourths = 0;
   double min = std::numeric_limits<double>::infinity(), max = -std::numeric_limits<double>::infinity();
   std::int64_t nans = 0, posinfs = 0, neginfs = 0, zeros = 0;
   /// For each of a Filter's brackets, the values below it that are neither kept nor ties.
@@ -124,6 +124,10 @@ struct Kernels {
 
   /// Counts 16-bit patterns, which need not be aligned.
   void (*count_patterns)(std::span<const std::byte> patterns, std::uint32_t* counters);
+
+  /// What elements of `width` bytes add to a fingerprint's sum. They are an input's from number `start` on.
+  std::uint64_t (*hash)(std::span<const std::byte> elements, std::size_t width, const Positions& positions,
+                        std::int64_t start);
 };
 
 /// Those for the best instruction set that Highway now allows.

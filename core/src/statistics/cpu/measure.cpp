@@ -18,10 +18,15 @@ template <class T>
 class Measurement {
  public:
   Measurement(const Input& input, const Request& request, const Workers& workers, ExcerptRoom& room)
-      : reader_{input, workers}, request_{request}, notes_{input.notes}, room_{room} {}
+      : reader_{input, workers},
+        request_{request},
+        notes_{input.notes},
+        room_{room},
+        centre_{.higher = request.kurtosis} {}
 
   void write(double* record) {
     if (request_.moments && size() > 0) guess_centre();
+    if (request_.fingerprint) reader_.hash_in_next_pass();
     if (request_.fractions.empty()) {
       tally_ = summarize();
     } else if (size() < std::min(fewest_to_narrow, reader_.capacity())) {
@@ -35,12 +40,14 @@ class Measurement {
     const auto real = [](std::int64_t count) { return static_cast<double>(count); };
     const RecordHead head{real(tally_.nans), real(tally_.posinfs), real(tally_.neginfs), real(tally_.zeros),
                           tally_.min,        tally_.max,           centre_.scale,        centre_.shift,
-                          tally_.sum,        tally_.squares,       tally_.magnitudes};
+                          tally_.sum,        tally_.squares,       tally_.magnitudes,    tally_.cubes,
+                          tally_.fourths};
     std::memcpy(record, &head, sizeof head);
+    const RecordLayout layout = request_.layout();
+    if (request_.fingerprint) fingerprint::store(reader_.hash(), record + layout.hash());
     if (finite() == 0) return;
     for (const Wanted<T>& one : wanted_) record[RecordLayout::order() + one.place - 1] = one.value;
-    const RecordLayout layout = request_.layout();
-    std::fill(record + layout.histogram(), record + layout.width(), 0);
+    std::fill(record + layout.histogram(), record + layout.hash(), 0);
     if (layout.bins > 0)
       count_bins(reader_, {tally_.min, tally_.max, layout.bins},
                  {record + layout.histogram(), record + layout.exponents()});
@@ -126,16 +133,16 @@ class Measurement {
     return true;
   }
 
-  /// Sums again if the squares left the range of a double, and again if the shift was far from the mean.
+  /// Sums again if the powers left the range of a double, and again if the shift was far from the mean.
   void mend_moments() {
-    const auto sum_about = [&](const Centre& centre) {
-      centre_ = centre;
+    const auto sum_about = [&](double scale, double shift) {
+      centre_ = {scale, shift, request_.kurtosis};
       tally_ = summarize();
     };
-    if (const double scale = Centre::scale_for(std::max(-tally_.min, tally_.max)); scale != 1) sum_about({scale, 0});
+    if (const double scale = Centre::scale_for(std::max(-tally_.min, tally_.max)); scale != 1) sum_about(scale, 0);
     const auto count = static_cast<double>(finite());
     if (tally_.min < tally_.max && Centre::misplaced(tally_.sum, tally_.squares, count)) {
-      sum_about({centre_.scale, centre_.shift + tally_.sum / count});
+      sum_about(centre_.scale, centre_.shift + tally_.sum / count);
     }
   }
 

@@ -120,23 +120,28 @@ class CountedValues {
   std::vector<Run> runs_;
 };
 
-void count_elements(const Input& input, const Workers& workers) {
+/// Returns the fingerprint's sum if it `hashes`.
+std::uint64_t count_elements(const Input& input, const Workers& workers, bool hashes) {
+  std::atomic<std::uint64_t> hash = 0;
   parallel_for(blocks_of(input), static_cast<int>(workers.scratch.size()), [&](std::int64_t block, int worker) {
     const std::int64_t end = std::min(input.size, (block + 1) * block_size);
     for (std::int64_t start = block * block_size; start < end; start += tile_size) {
       const std::size_t count = std::min<std::size_t>(tile_size, end - start);
       const void* const elements =
           read_elements(input.data, input.layout, input.dtype, start, count, &workers.scratch[worker].elements);
-      workers.counters[worker].add({static_cast<const std::byte*>(elements), count * size_of(input.dtype)});
+      const std::span bytes{static_cast<const std::byte*>(elements), count * size_of(input.dtype)};
+      workers.counters[worker].add(bytes);
+      if (hashes) hash += kernels<float>().hash(bytes, size_of(input.dtype), input.positions, start);
     }
   });
+  return hash;
 }
 
-void sum_moments(const CountedValues& counted, RecordHead& head) {
+void sum_moments(const CountedValues& counted, bool higher, RecordHead& head) {
   // The median is within one standard deviation of the mean.
   const double shift = head.shift = counted.at(static_cast<std::int64_t>(counted.finite()) / 2);
   // A sum for each place in a run, so that the additions need not wait for each other.
-  PatternCounter::Run sum{}, squares{}, magnitudes{};
+  PatternCounter::Run sum{}, squares{}, magnitudes{}, cubes{}, fourths{};
   for (const CountedValues::Run& run : counted.runs()) {
     const auto [values, counts] = counted.contents_of(run);
     for (std::size_t index = 0; index < run_length; ++index) {
@@ -145,10 +150,19 @@ void sum_moments(const CountedValues& counted, RecordHead& head) {
       squares[index] += counts[index] * deviation * deviation;
       magnitudes[index] += counts[index] * std::abs(static_cast<double>(values[index]));
     }
+    if (!higher) continue;
+    for (std::size_t index = 0; index < run_length; ++index) {
+      const double deviation = values[index] - shift;
+      const double cube = counts[index] * deviation * deviation * deviation;
+      cubes[index] += cube;
+      fourths[index] += cube * deviation;
+    }
   }
   head.sum = std::reduce(sum.begin(), sum.end());
   head.squares = std::reduce(squares.begin(), squares.end());
   head.magnitudes = std::reduce(magnitudes.begin(), magnitudes.end());
+  head.cubes = std::reduce(cubes.begin(), cubes.end());
+  head.fourths = std::reduce(fourths.begin(), fourths.end());
 }
 
 /// Calls `add(group_of(value), count)` for all values. Among those of one sign, a group is a range.
@@ -178,7 +192,8 @@ void measure_by_counting(const Input& input, const Request& request, const Worke
   const RecordLayout layout = request.layout();
   std::fill_n(record, layout.width(), 0);
   auto& head = *reinterpret_cast<RecordHead*>(record);
-  count_elements(input, workers);
+  const std::uint64_t hash = count_elements(input, workers, request.fingerprint);
+  if (request.fingerprint) fingerprint::store(hash, record + layout.hash());
   const CountedValues counted{input.dtype, workers.counters, head};
   const auto finite = static_cast<std::int64_t>(counted.finite());
   if (finite == 0) return;
@@ -189,7 +204,7 @@ void measure_by_counting(const Input& input, const Request& request, const Worke
   count_groups(
       counted, head, [](double value) { return value == 0; },
       [&](bool is_zero, double count) { head.zeros += is_zero ? count : 0; });
-  if (request.moments) sum_moments(counted, head);
+  if (request.moments) sum_moments(counted, request.kurtosis, head);
   double* order = record + RecordLayout::order();
   for (const double fraction : request.fractions) {
     const Ranks ranks{fraction, finite};

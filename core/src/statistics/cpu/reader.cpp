@@ -108,14 +108,30 @@ std::span<T> Reader<T>::sample(std::int64_t count, std::uint32_t seed) {
 }
 
 template <class T>
-std::span<const T> Reader<T>::read(std::int64_t start, std::size_t count, ThreadScratch& scratch) const {
+auto Reader<T>::read(std::int64_t start, std::size_t count, ThreadScratch& scratch) const -> Read {
   const void* const elements = read_elements(input_.data, input_.layout, input_.dtype, start, count, &scratch.elements);
-  if (input_.dtype == dtype_of<T> && input_.minus == nullptr) return {static_cast<const T*>(elements), count};
+  if (input_.dtype == dtype_of<T> && input_.minus == nullptr)
+    return {elements, {static_cast<const T*>(elements), count}};
   const void* const minus = input_.minus == nullptr ? nullptr
                                                     : read_elements(input_.minus, input_.minus_layout, input_.dtype,
                                                                     start, count, &scratch.output);
   kernels_.decode(elements, minus, input_.dtype, {scratch.values.as<T>(), count});
-  return {scratch.values.as<T>(), count};
+  return {elements, {scratch.values.as<T>(), count}};
+}
+
+template <class T>
+std::uint64_t Reader<T>::hash_tile(const Read& tile, std::int64_t start, bool is_finite, ThreadScratch& scratch) const {
+  if (input_.minus == nullptr) {
+    const std::size_t width = size_of(input_.dtype);
+    return kernels_.hash({static_cast<const std::byte*>(tile.elements), tile.values.size() * width}, width,
+                         input_.positions, start);
+  }
+  // Devices differ in the NaN that a subtraction makes, so all count as one.
+  const std::span differences{scratch.values.as<T>(), tile.values.size()};
+  if (!is_finite)
+    std::ranges::replace_if(
+        differences, [](T value) { return std::isnan(value); }, std::numeric_limits<T>::quiet_NaN());
+  return kernels_.hash(std::as_bytes(differences), sizeof(T), input_.positions, start);
 }
 
 template <class T>
@@ -126,7 +142,8 @@ Tally Reader<T>::pass(const std::function<std::size_t(const Tile<T>&)>& visit) {
     Tally total;
     bool needs_cleaning = all_finite_ == false;
     for (std::int64_t start = block * block_size; start < end; start += tile_size) {
-      const std::span<const T> values = read(start, std::min<std::size_t>(tile_size, end - start), scratch);
+      const Read tile = read(start, std::min<std::size_t>(tile_size, end - start), scratch);
+      const std::span<const T> values = tile.values;
       // A single thread knows where its next candidates go, and so need not copy them.
       const bool in_place = workers_.scratch.size() == 1 && kept_ + std::ssize(values) <= capacity();
       T* const output = in_place ? candidates().data() + kept_ : scratch.output.as<T>();
@@ -136,6 +153,7 @@ Tally Reader<T>::pass(const std::function<std::size_t(const Tile<T>&)>& visit) {
         count = visit({values, all_finite_.has_value(), tally, output, workers_.counters[worker]});
         needs_cleaning = !all_finite_.has_value() && !std::isfinite(tally.sum);
       }
+      if (hashes_) hash_ += hash_tile(tile, start, !needs_cleaning, scratch);
       if (needs_cleaning) {
         tally = {};
         const std::span<const T> finite{scratch.values.as<T>(),
@@ -161,6 +179,7 @@ Tally Reader<T>::pass(const std::function<std::size_t(const Tile<T>&)>& visit) {
                  [&](std::int64_t block, int worker) { tallies[block] = pass_block(block, worker); });
     for (const Tally& tally : tallies) total += tally;
   }
+  hashes_ = false;
   all_finite_ = total.non_finite() == 0;
   return total;
 }

@@ -90,6 +90,10 @@ class Reader {
   /// Makes the next pass's tiles surely finite, though it be the first.
   Reader& without_non_finite() { return all_finite_ = false, *this; }
 
+  /// Makes the next pass hash the elements too, while they are in the cache.
+  void hash_in_next_pass() { hashes_ = true; }
+  [[nodiscard]] std::uint64_t hash() const { return hash_; }
+
   /// What the latest pass or sample kept, in no particular order, unless it overflowed().
   [[nodiscard]] std::span<T> candidates() const {
     return {reinterpret_cast<T*>(workers_.candidates), static_cast<std::size_t>(kept_)};
@@ -111,7 +115,13 @@ class Reader {
   Tally pass(const std::function<std::size_t(const Tile<T>&)>& visit);
 
  private:
-  std::span<const T> read(std::int64_t start, std::size_t count, ThreadScratch& scratch) const;
+  struct Read {
+    const void* elements;
+    std::span<const T> values;
+  };
+
+  Read read(std::int64_t start, std::size_t count, ThreadScratch& scratch) const;
+  std::uint64_t hash_tile(const Read& tile, std::int64_t start, bool is_finite, ThreadScratch& scratch) const;
 
   const Input& input_;
   const Workers& workers_;
@@ -119,6 +129,8 @@ class Reader {
   /// Unknown until a sample or a pass has shown it.
   std::optional<bool> all_finite_;
   std::atomic<std::int64_t> kept_ = 0;
+  bool hashes_ = false;
+  std::atomic<std::uint64_t> hash_ = 0;
 };
 
 }  // namespace spotter::detail::statistics::cpu

@@ -59,15 +59,17 @@ enum class Moments : std::uint8_t {
   none,        ///< Only learns whether every value is finite.
   about_zero,  ///< Saves the subtraction, for data such as weights that lies around zero.
   centred,
+  higher_about_zero,  ///< These two go on to the fourth power.
+  higher_centred,
 };
 
-/// The three sums of a Tally, in double.
+/// The sums of a Tally, in double.
 template <Moments moments, class T>
 class Sums {
  public:
   HWY_INLINE explicit Sums(const Centre& centre)
       : scale_{hn::Set(dd, centre.scale)}, shift_{hn::Set(dd, centre.shift)}, poison_{hn::Zero(d)} {
-    for (Part& part : parts_) part = {hn::Zero(dd), hn::Zero(dd), hn::Zero(dd)};
+    for (Part& part : parts_) part = {hn::Zero(dd), hn::Zero(dd), hn::Zero(dd), hn::Zero(dd), hn::Zero(dd)};
   }
 
   /// Takes one vector of T from memory, where converting needs no shuffle.
@@ -88,6 +90,10 @@ class Sums {
         tally.sum += hn::GetLane(hn::SumOfLanes(dd, part.sum));
         tally.squares += hn::GetLane(hn::SumOfLanes(dd, part.squares));
         tally.magnitudes += hn::GetLane(hn::SumOfLanes(dd, part.magnitudes));
+        if constexpr (is_higher) {
+          tally.cubes += hn::GetLane(hn::SumOfLanes(dd, part.cubes));
+          tally.fourths += hn::GetLane(hn::SumOfLanes(dd, part.fourths));
+        }
       }
     }
   }
@@ -96,19 +102,25 @@ class Sums {
   static constexpr Tag<T> d{};
   static constexpr Tag<double> dd{};
   static constexpr std::size_t part_count = lanes_of<T> / lanes_of<double>;
+  static constexpr bool is_higher = moments >= Moments::higher_about_zero;
   using Doubles = hn::Vec<Tag<double>>;
 
   struct Part {
-    Doubles sum, squares, magnitudes;
+    Doubles sum, squares, magnitudes, cubes, fourths;
   };
 
   HWY_INLINE void add_part(Part& part, const T* values) const {
     Doubles x = load_doubles(values);
     // Even with a scale of 1 this beats an addition, on processors that add and convert on the same units.
     part.magnitudes = hn::MulAdd(hn::Abs(x), scale_, part.magnitudes);
-    if constexpr (moments == Moments::centred) x = hn::MulSub(x, scale_, shift_);
+    if constexpr (moments == Moments::centred || moments == Moments::higher_centred) x = hn::MulSub(x, scale_, shift_);
     part.sum = hn::Add(part.sum, x);
     part.squares = hn::MulAdd(x, x, part.squares);
+    if constexpr (is_higher) {
+      const Doubles square = hn::Mul(x, x);
+      part.cubes = hn::MulAdd(square, x, part.cubes);
+      part.fourths = hn::MulAdd(square, square, part.fourths);
+    }
   }
 
   Doubles scale_, shift_;
@@ -122,13 +134,19 @@ HWY_INLINE void add_moments(double value, const Centre& centre, Tally& tally) {
   tally.sum += deviation;
   tally.squares += deviation * deviation;
   tally.magnitudes += std::abs(value) * centre.scale;
+  if (!centre.higher) return;
+  tally.cubes += deviation * deviation * deviation;
+  tally.fourths += deviation * deviation * deviation * deviation;
 }
 
 /// Calls `kernel` with the cheapest Moments that serve, as a template argument, and the centre.
 template <class Kernel>
 HWY_INLINE auto with_moments(const Centre* centre, Kernel kernel) {
   if (centre == nullptr) return kernel.template operator()<Moments::none>(Centre{});
-  if (centre->scale == 1 && centre->shift == 0) return kernel.template operator()<Moments::about_zero>(*centre);
+  const bool is_plain = centre->scale == 1 && centre->shift == 0;
+  if (centre->higher && is_plain) return kernel.template operator()<Moments::higher_about_zero>(*centre);
+  if (centre->higher) return kernel.template operator()<Moments::higher_centred>(*centre);
+  if (is_plain) return kernel.template operator()<Moments::about_zero>(*centre);
   return kernel.template operator()<Moments::centred>(*centre);
 }
 

@@ -60,6 +60,7 @@ class Plan final : public DevicePlan {
   Plan(const std::vector<Input>& inputs, const Request& request, const Stream& stream) : stream_{stream} {
     const DeviceScope scope{stream_};
     work_.moments = request.moments;
+    work_.kurtosis = request.kurtosis;
     work_.layout = request.layout();
     work_.padded_places = std::max(padded(work_.places()), 4);  // Keeps what follows them aligned.
     std::vector<Job> jobs = describe(inputs);
@@ -72,6 +73,11 @@ class Plan final : public DevicePlan {
     work_.job_of_tile = upload(cut_into_tiles(jobs));
     work_.jobs = upload(jobs);
     work_.fractions = upload(request.fractions);
+    if (request.fingerprint) {
+      std::vector<Positions> positions(inputs.size());
+      std::ranges::transform(inputs, positions.begin(), &Input::positions);
+      work_.positions = upload(positions);
+    }
     limit_rounds(jobs);
     summaries_offset_ = take(work_.by_grid.tiles * sizeof(Summary));
     kept_offset_ = take(work_.by_grid.tiles * sizeof(unsigned));
@@ -113,7 +119,7 @@ class Plan final : public DevicePlan {
 
  private:
   [[nodiscard]] bool counts_bins() const {
-    return work_.layout.width() > work_.layout.histogram() && work_.by_patterns.first_tile > 0;
+    return work_.layout.hash() > work_.layout.histogram() && work_.by_patterns.first_tile > 0;
   }
 
   /// The launches allow enough rounds for float32, and for wider types at the default percentiles. Otherwise one block

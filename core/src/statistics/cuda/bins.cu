@@ -36,7 +36,7 @@ __global__ void __launch_bounds__(threads, 4) bins_kernel(const __grid_constant_
   const Tile tile = Tile::of(job.source, std::int64_t{blockIdx.x - job.first_tile} * tile_size);
   double* const totals = record_of(work, job) + layout.histogram();
   visit_real(job.source.dtype, [&]<class T>(T) {
-    count_tile<T>(tile, layout.width() - layout.histogram(), totals, [&](T value, unsigned* counts) {
+    count_tile<T>(tile, layout.hash() - layout.histogram(), totals, [&](T value, unsigned* counts) {
       if (!is_finite(value)) return;
       if (layout.bins > 0) atomicAdd(&counts[bins.index(value)], 1);
       if (layout.has_exponents && value != 0) atomicAdd(&counts[layout.bins + exponent_class(value)], 1);
@@ -84,7 +84,7 @@ std::size_t bytes_for(int counters) { return (counters + 3) * sizeof(unsigned); 
 }  // namespace
 
 void count_bins(const Work& work, const Stream& stream) {
-  const std::size_t bytes = bytes_for(work.layout.width() - work.layout.histogram());
+  const std::size_t bytes = bytes_for(work.layout.hash() - work.layout.histogram());
   launch(bins_kernel, {static_cast<unsigned>(work.by_patterns.first_tile), threads, bytes}, stream, work);
 }
 

@@ -84,9 +84,9 @@ __device__ void run_rounds(const Tile& tile, const Search<T>& search, const KeyL
 }
 
 /// Sets `results[place]` to the value of rank `rank_of(place, finite)`. The source has fewer than 2^31 values.
-template <class T, class RankOf>
-__device__ const Summary& measure_in_block(const Source& source, bool moments, int places, RankOf rank_of,
-                                           double* results) {
+template <class T, class RankOf, class Hash = NoHasher>
+__device__ const Summary& measure_in_block(const Source& source, int places, RankOf rank_of, double* results,
+                                           bool moments = false, bool kurtosis = false, Hash&& hasher = {}) {
   BlockMemory& memory = dynamic_shared<BlockMemory>();
   const Tile tile{source, 0, static_cast<int>(source.size)};
   const KeyList<T> list{reinterpret_cast<Key<T>*>(memory.list), memory.listed};
@@ -96,14 +96,15 @@ __device__ const Summary& measure_in_block(const Source& source, bool moments, i
     if (!sorts) clear(memory.counts, cells);
     if (threadIdx.x == 0) list.size = 0;
     __syncthreads();
-    Totals<T> totals;
-    add_tile<2>(totals, tile, moments, [&](const auto& values, auto counts) {
+    Totals<T> totals{kurtosis};
+    add_tile<2>(totals, hasher, tile, moments, [&](const auto& values, auto counts) {
       for (const T value : values) {
         totals.zeros += value == 0 ? 1 : 0;
         if (places == 0 || !counts(value)) continue;
         sorts ? list.push(value) : void(atomicAdd(&memory.counts[cell_of(value)], 1));
       }
     });
+    hasher.finish();
     give_for_warp(totals.of_warp());
     const Summary& all = combine_warps();
     if (places == 0 || all.finite == 0) return all;

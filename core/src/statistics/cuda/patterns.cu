@@ -86,19 +86,22 @@ __device__ unsigned pattern_at(const Source& source, std::int64_t position) {
 }
 
 /// Calls `visit(words, count)` with this thread's elements: the first `count` Bits of an array of words.
-template <class Bits, class Visit>
-__device__ void for_each_pack(const Tile& tile, Visit visit) {
+template <class Bits, class Hash, class Visit>
+__device__ void for_each_pack(const Tile& tile, Hash& hasher, Visit visit) {
   const auto* const elements = static_cast<const Bits*>(tile.source.data);
   tile.share_out<packs, pack_size<Bits>>(
       [&](std::int64_t position) {
         Pack<unsigned, 4> loaded[packs];
         for (int pack = 0; pack < packs; ++pack) loaded[pack] = load_pack<unsigned, 4>(elements + position, 128 * pack);
+        hasher.template add<Bits>(loaded, position);
 #pragma unroll
         for (const auto& pack : loaded) visit(pack.elements, std::integral_constant<int, pack_size<Bits>>{});
       },
       [&](std::int64_t position, bool exists) {
         if (!exists) return;
         const unsigned word[]{pattern_at<Bits>(tile.source, position)};
+        const Pack<Bits, 1> element[]{{static_cast<Bits>(word[0])}};
+        hasher.template add<Bits>(element, position);
         visit(word, std::integral_constant<int, 1>{});
       });
 }
@@ -108,11 +111,11 @@ __device__ void increment(unsigned* counts, unsigned byte_offset) {
 }
 
 /// Each lane has its own bank of 256 counters, so no data can cause a conflict.
-__device__ void count_bytes(const Tile& tile, const Counters& counters) {
+__device__ void count_bytes(const Tile& tile, const Counters& counters, auto& hasher) {
   unsigned* const counts = &dynamic_shared<unsigned>();
   clear(counts, 256 * 32);
   __syncthreads();
-  for_each_pack<std::uint8_t>(tile, [&](const unsigned* words, auto count) {
+  for_each_pack<std::uint8_t>(tile, hasher, [&](const unsigned* words, auto count) {
     // One dot product picks a byte, and makes it the offset of its row of 128 bytes.
     for (int i = 0; i < count; ++i) increment(counts, __dp4a(words[i / 4], 128U << 8 * (i % 4), 4U * lane()));
   });
@@ -148,7 +151,8 @@ __device__ unsigned choose_window(const Tile& tile, const Patterns& patterns, in
 }
 
 /// The 65,536 counters do not fit in shared memory. A window has those in use, and the few others go to global memory.
-__device__ void count_halves(const Tile& tile, const Patterns& patterns, const Counters& counters, int size) {
+__device__ void count_halves(const Tile& tile, const Patterns& patterns, const Counters& counters, int size,
+                             auto& hasher) {
   __shared__ CounterCache cache;
   unsigned* const counts = &dynamic_shared<unsigned>();
   clear(counts, size);
@@ -160,7 +164,7 @@ __device__ void count_halves(const Tile& tile, const Patterns& patterns, const C
   const unsigned end = size << 16;
   const unsigned magnitude = patterns.is_float() ? 0x7fffU : 0xffffU;
   unsigned zeros = 0;
-  for_each_pack<std::uint16_t>(tile, [&](const unsigned* words, auto count) {
+  for_each_pack<std::uint16_t>(tile, hasher, [&](const unsigned* words, auto count) {
     unsigned twice[count];
     unsigned in_window[count];
     unsigned farthest = 0;
@@ -187,15 +191,18 @@ __device__ void count_halves(const Tile& tile, const Patterns& patterns, const C
 /// Float16 and integers get 11 octaves, with which two blocks fit on most cards, and bfloat16 gets 32.
 SPOTTER_HOST_DEVICE int window_size(DType dtype) { return (dtype == DType::bfloat16 ? 8 : 22) * window_step; }
 
+template <bool hashes>
 __global__ void __launch_bounds__(block_threads, 2) count_patterns_kernel(const __grid_constant__ Work work) {
   const int index = work.by_patterns.first_tile + blockIdx.x;
   const Job& job = job_of_tile(work, index);
   const Tile tile = Tile::of(job.source, std::int64_t{index - job.first_tile} * pattern_tile_size, pattern_tile_size);
+  auto hasher = make_hasher<hashes>(work, job);
   if (job.counters == 256) {
-    count_bytes(tile, {work, job});
+    count_bytes(tile, {work, job}, hasher);
   } else {
-    count_halves(tile, Patterns{job}, {work, job}, min(window_size(job.source.dtype), work.pattern_counters));
+    count_halves(tile, Patterns{job}, {work, job}, min(window_size(job.source.dtype), work.pattern_counters), hasher);
   }
+  hasher.finish();
 }
 
 __global__ void __launch_bounds__(block_threads, 1) read_patterns_kernel(const __grid_constant__ Work work) {
@@ -231,11 +238,17 @@ __global__ void __launch_bounds__(block_threads, 1) read_patterns_kernel(const _
     own.sum += count * deviation;
     own.squares += count * deviation * deviation;
     own.magnitudes += count * fabs(value);
+    if (work.kurtosis) {
+      const double cube = count * deviation * deviation * deviation;
+      own.cubes += cube;
+      own.fourths += cube * deviation;
+    }
     // Whole numbers add exactly, so the order of these atomics cannot change the result.
     if (layout.bins > 0) atomicAdd(&record[layout.histogram() + bins.index(value)], count);
     if (layout.has_exponents && value != 0) atomicAdd(&record[layout.exponents() + exponent_class(value)], count);
   });
   for (double* sum : {&own.finite, &own.zeros, &own.sum, &own.squares, &own.magnitudes}) *sum = warp_reduce(*sum);
+  if (work.kurtosis) own.cubes = warp_reduce(own.cubes), own.fourths = warp_reduce(own.fourths);
   if (threadIdx.x == 0 && first > 0 && isinf(patterns.value(first - 1))) {
     own.neginfs = static_cast<double>(count_of(first - 1));
     own.posinfs = static_cast<double>(count_of(job.counters - first));
@@ -265,7 +278,8 @@ void count_patterns(const Work& work, const Stream& stream) {
   const auto bytes_with_spare = [](int counters) { return (counters + 1) * sizeof(unsigned); };
   const Grid grid{static_cast<unsigned>(work.by_patterns.tiles), block_threads,
                   bytes_with_spare(work.pattern_counters)};
-  launch_large(count_patterns_kernel, grid, bytes_with_spare(most_counters_here()), stream, work);
+  const auto kernel = work.layout.has_fingerprint ? count_patterns_kernel<true> : count_patterns_kernel<false>;
+  launch_large(kernel, grid, bytes_with_spare(most_counters_here()), stream, work);
 }
 
 void read_patterns(const Work& work, const Stream& stream) {

@@ -115,36 +115,49 @@ __device__ inline auto widen(auto element) { return element; }
 __device__ inline float plus_zero(float value) { return value + 0.0F; }
 __device__ inline double plus_zero(double value) { return value; }
 
+/// Stands in for a Hasher where there is no fingerprint to take.
+struct NoHasher {
+  template <class Stored>
+  __device__ void add(const auto&, std::int64_t) {}
+  template <int packs, int size>
+  __device__ void add_differences(const auto*, std::int64_t) {}
+  __device__ void finish() {}
+};
+
+/// Where an element is in a source's order, and in its two tensors.
+struct Place {
+  std::int64_t position, offset, minus_offset;
+};
+
 /// Loads `packs` packs of `size` values, a warp's width apart. T is the source's Real.
-template <int packs, int size, class T>
-__device__ void load_values(const Source& source, std::int64_t offset, std::int64_t minus_offset, T* values) {
+template <int packs, int size, class T, class Hash>
+__device__ void load_values(const Source& source, const Place& place, T* values, Hash& hasher) {
   const auto load = [&]<class Stored>(Stored) {
     if constexpr (std::is_same_v<Real<Stored>, T>) {
       Pack<Stored, size> own[packs];
       for (int pack = 0; pack < packs; ++pack)
-        own[pack] = load_pack<Stored, size>(source.data, offset + 32 * size * pack);
+        own[pack] = load_pack<Stored, size>(source.data, place.offset + 32 * size * pack);
       if (source.minus == nullptr) {
-        for (int i = 0; i < packs * size; ++i) values[i] = plus_zero(to_real(widen(own[i / size].elements[i % size])));
+        hasher.template add<Stored>(own, place.position);
+        for (int i = 0; i < packs * size; ++i) values[i] = to_real(widen(own[i / size].elements[i % size]));
         return;
       }
       for (int pack = 0; pack < packs; ++pack) {
-        const auto other = load_pack<Stored, size>(source.minus, minus_offset + 32 * size * pack);
-        for (int i = 0; i < size; ++i) {
-          values[pack * size + i] = plus_zero(real_difference(widen(own[pack].elements[i]), widen(other.elements[i])));
-        }
+        const auto other = load_pack<Stored, size>(source.minus, place.minus_offset + 32 * size * pack);
+        for (int i = 0; i < size; ++i)
+          values[pack * size + i] = real_difference(widen(own[pack].elements[i]), widen(other.elements[i]));
       }
     } else {
       __builtin_unreachable();
     }
   };
-  if (source.dtype == dtype_of<T>) return load(T{});
-  visit_dtype(source.dtype, load);
+  source.dtype == dtype_of<T> ? load(T{}) : visit_dtype(source.dtype, load);
+  if (source.minus != nullptr) hasher.template add_differences<packs, size>(values, place.position);
+  for (int i = 0; i < packs * size; ++i) values[i] = plus_zero(values[i]);
 }
 
 /// Layout::offset(), without the unrolling that would make its divisions most of a kernel's code.
-__device__ inline std::int64_t offset_of(const Source& source, int which, std::int64_t position) {
-  if (source.layouts == nullptr) return position;
-  const Layout& layout = source.layouts[which];
+__device__ inline std::int64_t offset_in(const Layout& layout, std::int64_t position) {
   std::int64_t offset = 0;
 #pragma unroll 1
   for (int dimension = 0; dimension + 1 < layout.rank; ++dimension) {
@@ -155,11 +168,15 @@ __device__ inline std::int64_t offset_of(const Source& source, int which, std::i
   return offset + position * layout.strides[layout.rank - 1];
 }
 
-template <class T>
-__device__ T value_at(const Source& source, std::int64_t position) {
+__device__ inline std::int64_t offset_of(const Source& source, int which, std::int64_t position) {
+  return source.layouts == nullptr ? position : offset_in(source.layouts[which], position);
+}
+
+template <class T, class Hash = NoHasher>
+__device__ T value_at(const Source& source, std::int64_t position, Hash&& hasher = {}) {
   T value = 0;
   const std::int64_t minus_offset = source.minus != nullptr ? offset_of(source, 1, position) : 0;
-  load_values<1, 1>(source, offset_of(source, 0, position), minus_offset, &value);
+  load_values<1, 1>(source, {position, offset_of(source, 0, position), minus_offset}, &value, hasher);
   return value;
 }
 
@@ -199,16 +216,16 @@ struct Tile {
   }
 
   /// Whole warps call `visit(values)` with arrays of this thread's values. A lane with none left gets a NaN.
-  template <class T, int packs, class Visit>
-  __device__ void for_each_group(Visit visit) const {
+  template <class T, int packs, class Visit, class Hash = NoHasher>
+  __device__ void for_each_group(Visit visit, Hash&& hasher = {}) const {
     share_out<packs, pack_size<T>>(
         [&](std::int64_t position) {
           T values[packs * pack_size<T>];
-          load_values<packs, pack_size<T>>(source, position, position, values);
+          load_values<packs, pack_size<T>>(source, {position, position, position}, values, hasher);
           visit(values);
         },
         [&](std::int64_t position, bool exists) {
-          const T value[]{exists ? value_at<T>(source, position) : not_a_number<T>};
+          const T value[]{exists ? value_at<T>(source, position, hasher) : not_a_number<T>};
           visit(value);
         });
   }

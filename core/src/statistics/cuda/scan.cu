@@ -68,12 +68,13 @@ __device__ void unpack_kept_cells(const SearchHead& head, Shared& shared) {
   reinterpret_cast<uint4*>(shared.keeps)[threadIdx.x] = {spread(0), spread(4), spread(8), spread(12)};
 }
 
-template <class T>
+template <class T, bool extras>
 __device__ Summary scan_tile(const Work& work, const Job& job, int index, Shared& shared) {
   const Tile tile = Tile::of(job.source, std::int64_t{index - job.first_tile} * tile_size);
-  Totals<T> totals;
+  Totals<T> totals{extras && work.kurtosis};
+  auto hasher = make_hasher<extras>(work, job);
   Queue<T> queue{shared};
-  add_tile<packs>(totals, tile, work.moments, [&]<int size>(const T(&values)[size], auto counts) {
+  add_tile<packs>(totals, hasher, tile, work.moments, [&]<int size>(const T(&values)[size], auto counts) {
     if (work.places() == 0) {
       for (const T value : values) totals.zeros += value == 0 ? 1 : 0;
       return;
@@ -90,10 +91,12 @@ __device__ Summary scan_tile(const Work& work, const Job& job, int index, Shared
     }
   });
   if (work.places() > 0) queue.flush();
+  hasher.finish();
   return totals.of_warp();
 }
 
-template <class T>
+/// With `extras` it can also take the kurtosis and the fingerprint.
+template <class T, bool extras>
 __global__ void __launch_bounds__(block_threads, 2) scan_kernel(const __grid_constant__ Work work, int first_tile) {
   Shared& shared = dynamic_shared<Shared>();
   const int index = first_tile + blockIdx.x;
@@ -108,7 +111,7 @@ __global__ void __launch_bounds__(block_threads, 2) scan_kernel(const __grid_con
     }
     __syncthreads();
   }
-  give_for_warp(scan_tile<T>(work, job, index, shared));
+  give_for_warp(scan_tile<T, extras>(work, job, index, shared));
   const Summary& summary = combine_warps();
   if (threadIdx.x == 0) work.summaries[index] = summary;
   if (work.places() == 0) return;
@@ -123,8 +126,9 @@ void scan(const Work& work, const Stream& stream) {
     const Grid grid{static_cast<unsigned>(end - first), block_threads, work.places() > 0 ? sizeof(Shared) : 0};
     if (first < end) launch_large(kernel, grid, sizeof(Shared), stream, work, first);
   };
-  scan_tiles(scan_kernel<float>, 0, work.float_tiles);
-  scan_tiles(scan_kernel<double>, work.float_tiles, work.by_grid.tiles);
+  const bool extras = work.kurtosis || work.layout.has_fingerprint;
+  scan_tiles(extras ? scan_kernel<float, true> : scan_kernel<float, false>, 0, work.float_tiles);
+  scan_tiles(extras ? scan_kernel<double, true> : scan_kernel<double, false>, work.float_tiles, work.by_grid.tiles);
 }
 
 }  // namespace spotter::detail::statistics::gpu

@@ -2,7 +2,7 @@
 
 // Counts, extrema and moments. Every sum is taken in a fixed order, so the moments are the same in each run.
 
-#include "statistics/cuda/counters.cuh"
+#include "statistics/cuda/hasher.cuh"
 
 namespace spotter::detail::statistics::gpu {
 
@@ -13,15 +13,18 @@ __device__ inline Summary no_values() {
   return {.min = infinity<double>, .max = -infinity<double>, .scale = scale_for(0)};
 }
 
-__device__ inline void rescale(auto& sums, double scale) {
+__device__ inline void rescale(auto& sums, double scale, bool higher = true) {
   if (scale == sums.scale) return;
-  // Of the three scales, only 1 and the largest can fall.
-  const double ratio = sums.scale == 1 ? scale : scale * (1 / scale_for(0));
+  // The reciprocal of a power of two needs no division.
+  const double ratio = scale * __hiloint2double(2 * (1023 << 20) - __double2hiint(sums.scale), 0);
   sums.scale = scale;
   sums.shift *= ratio;
   sums.sum *= ratio;
   sums.squares = sums.squares * ratio * ratio;
   sums.magnitudes *= ratio;
+  if (!higher) return;
+  sums.cubes = sums.cubes * ratio * ratio * ratio;
+  sums.fourths = sums.fourths * ratio * ratio * ratio * ratio;
 }
 
 /// Adds `b` to `a`, about whichever shift is nearer to the mean of both.
@@ -32,6 +35,10 @@ __device__ inline void add_to(Summary& a, Summary& b) {
   const double about_a = a.sum + b.sum + b.finite * apart;
   const double about_b = a.sum + b.sum - a.finite * apart;
   const bool to_a = b.finite == 0 || (a.finite > 0 && fabs(about_a) <= fabs(about_b));
+  const HigherSums of_a = HigherSums::moved(a, a.finite, to_a ? 0 : -apart);
+  const HigherSums of_b = HigherSums::moved(b, b.finite, to_a ? apart : 0);
+  a.cubes = of_a.cubes + of_b.cubes;
+  a.fourths = of_a.fourths + of_b.fourths;
   a.squares += b.squares + apart * (to_a ? 2 * b.sum + b.finite * apart : a.finite * apart - 2 * a.sum);
   a.sum = to_a ? about_a : about_b;
   a.shift = to_a ? a.shift : b.shift;
@@ -72,19 +79,21 @@ __device__ inline const Summary& combine_warps() {
 __device__ inline void write_head(const Work& work, const Job& job, const Summary& all) {
   const double nans = static_cast<double>(job.source.size) - all.finite - all.posinfs - all.neginfs;
   const double scale = all.zeros == all.finite ? 1 : all.scale;
-  *reinterpret_cast<RecordHead*>(record_of(work, job)) = {nans,    all.posinfs, all.neginfs,   all.zeros,
-                                                          all.min, all.max,     scale,         all.shift,
-                                                          all.sum, all.squares, all.magnitudes};
+  *reinterpret_cast<RecordHead*>(record_of(work, job)) = {
+      nans,      all.posinfs, all.neginfs, all.zeros,      all.min,   all.max,    scale,
+      all.shift, all.sum,     all.squares, all.magnitudes, all.cubes, all.fourths};
 }
 
 /// One thread's part of a Summary. A warp shares its scale, and its shift, which is one of its first values.
 template <class T>
 struct Totals {
+  /// Whether the moments go on to the fourth.
+  const bool higher;
   int finite = 0, posinfs = 0, neginfs = 0, zeros = 0;
   T min = infinity<T>, max = -infinity<T>;
   double scale = std::is_same_v<T, double> ? scale_for(0) : 1;
   /// The shift is NaN until the warp has met a finite value.
-  double shift = not_a_number<double>, sum = 0, squares = 0, magnitudes = 0;
+  double shift = not_a_number<double>, sum = 0, squares = 0, magnitudes = 0, cubes = 0, fourths = 0;
 
   /// The whole warp calls it. `counts(value)` says whether a value is finite.
   __device__ void add(const auto& values, auto counts, bool moments) {
@@ -100,6 +109,11 @@ struct Totals {
     }
     if (!moments) return;
     follow_values();
+    higher ? add_moments<true>(values, counts) : add_moments<false>(values, counts);
+  }
+
+  template <bool to_fourth>
+  __device__ void add_moments(const auto& values, auto counts) {
     for (const T value : values) {
       if (!counts(value)) continue;
       const double scaled = std::is_same_v<T, double> ? value * scale : value;
@@ -107,6 +121,11 @@ struct Totals {
       sum += deviation;
       squares = fma(deviation, deviation, squares);
       magnitudes += fabs(scaled);
+      if constexpr (to_fourth) {
+        const double square = deviation * deviation;
+        cubes = fma(square, deviation, cubes);
+        fourths = fma(square, square, fourths);
+      }
     }
   }
 
@@ -114,7 +133,7 @@ struct Totals {
     if constexpr (std::is_same_v<T, double>) {
       const double own = scale_for(fmax(-min, max));
       while (const unsigned lower = __ballot_sync(all_lanes, own < scale)) {
-        rescale(*this, __shfl_sync(all_lanes, own, __ffs(lower) - 1));
+        rescale(*this, __shfl_sync(all_lanes, own, __ffs(lower) - 1), higher);
       }
     }
     if (!isnan(shift)) return;
@@ -137,14 +156,16 @@ struct Totals {
             isnan(shift) ? 0 : shift,
             total(sum),
             total(squares),
-            total(magnitudes)};
+            total(magnitudes),
+            higher ? total(cubes) : 0,
+            higher ? total(fourths) : 0};
   }
 };
 
 /// Adds this thread's values of a tile to `totals`. Whole warps also call `visit(values, counts)`, as Totals::add.
-template <int packs, class T, class Visit>
-__device__ void add_tile(Totals<T>& totals, const Tile& tile, bool moments, Visit visit) {
-  tile.for_each_group<T, packs>([&]<int size>(const T(&values)[size]) {
+template <int packs, class T, class Hash, class Visit>
+__device__ void add_tile(Totals<T>& totals, Hash& hasher, const Tile& tile, bool moments, Visit visit) {
+  const auto add_group = [&]<int size>(const T(&values)[size]) {
     const auto add = [&](auto counts) {
       totals.add(values, counts, moments);
       visit(values, counts);
@@ -156,7 +177,8 @@ __device__ void add_tile(Totals<T>& totals, const Tile& tile, bool moments, Visi
       if (__all_sync(all_lanes, is_finite(sum))) return add([](T) { return true; });
     }
     add([](T value) { return is_finite(value); });
-  });
+  };
+  tile.for_each_group<T, packs>(add_group, hasher);
 }
 
 }  // namespace spotter::detail::statistics::gpu

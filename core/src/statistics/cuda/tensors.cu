@@ -79,8 +79,8 @@ __global__ void __launch_bounds__(block_threads, 1) start_kernel(const __grid_co
   visit_real(job.source.dtype, [&]<class T>(T) {
     if (job.method == Method::one_block) {
       const auto rank_of = [&](int place, double finite) { return wanted_rank(work, place, finite); };
-      const Summary& all =
-          measure_in_block<T>(job.source, work.moments, work.places(), rank_of, record + RecordLayout::order());
+      const Summary& all = measure_in_block<T>(job.source, work.places(), rank_of, record + RecordLayout::order(),
+                                               work.moments, work.kurtosis, Hasher{work, job});
       if (threadIdx.x == 0) write_head(work, job, all);
     } else if (work.places() > 0) {
       Counters{work, job}.clear(cells);
@@ -166,7 +166,7 @@ __device__ void narrow_tensor(const Work& work, const Job& job, Round& round, in
     const Target& target = search.targets[place];
     return target.count == 0 ? not_wanted : listed ? target.before + target.rank : wanted_rank(work, place, finite);
   };
-  measure_in_block<T>(source, false, work.places(), rank_of, search.results);
+  measure_in_block<T>(source, work.places(), rank_of, search.results);
 }
 
 __global__ void __launch_bounds__(block_threads, 1) narrow_kernel(const __grid_constant__ Work work, int rounds_left) {

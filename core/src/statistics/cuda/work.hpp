@@ -10,7 +10,8 @@
 //   refine, narrow  a round of radix selection within those cells: over the copies, or over the tile where they fail
 //   count_bins      counts histograms and exponents, on request
 //
-// Kernel boundaries are all that orders one block after another.
+// The kernel that first reads a tile also hashes it, on request. Kernel boundaries are all that orders one block after
+// another.
 
 #include <algorithm>
 #include <span>
@@ -71,7 +72,7 @@ struct Job {
 
 /// A RecordHead of part of a tensor.
 struct Summary {
-  double finite, posinfs, neginfs, zeros, min, max, scale, shift, sum, squares, magnitudes;
+  double finite, posinfs, neginfs, zeros, min, max, scale, shift, sum, squares, magnitudes, cubes, fourths;
 };
 
 /// The keys from `first` to `last`. The pivot is a suspected tie among them, which gets a counter of its own.
@@ -126,10 +127,12 @@ struct Work {
   const Job* jobs;
   const int* job_of_tile;
   const double* fractions;
+  /// For a fingerprint, those of each record.
+  const Positions* positions;
   Part by_grid, by_patterns;
   /// The first tiles of `by_grid` hold floats, and the others doubles.
   int float_tiles;
-  bool moments;
+  bool moments, kurtosis;
   RecordLayout layout;
   /// The room for a tensor's intervals.
   int padded_places;

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 
@@ -15,7 +16,8 @@ namespace {
 constexpr double infinity = std::numeric_limits<double>::infinity();
 
 void expect_same_call(Communicator& ranks, const std::vector<RankTensor>& tensors, const Request& request) {
-  std::string call = fmt::format("{} {} {} {}", request.moments, request.fractions, request.bins, request.exponents);
+  std::string call = fmt::format("{} {} {} {} {} {}", request.moments, request.fractions, request.bins,
+                                 request.exponents, request.kurtosis, request.fingerprint);
   for (const auto& [values, sharded, minus, placement] : tensors) {
     fmt::format_to(std::back_inserter(call), " {} {} {}", name_of(values.dtype()), sharded ? -1 : values.size(),
                    minus.has_value());
@@ -56,7 +58,7 @@ class Combination {
   void share_sums(bool moments) {
     for (std::size_t tensor = 0; tensor < own_.count(); ++tensor) {
       if (own_.finite(tensor) > 0) continue;
-      std::fill(&whole_.head(tensor).min, whole_[tensor] + layout().width(), 0);
+      std::fill(&whole_.head(tensor).min, whole_[tensor] + layout().hash(), 0);
     }
     for (std::size_t shard = 0; shard < sharded_.size(); ++shard) {
       const std::size_t tensor = sharded_[shard];
@@ -79,8 +81,8 @@ class Combination {
   }
 
   /// Sums about the whole tensor's mean, so that no digits are lost however far apart the shards lie.
-  std::vector<double> own_deviations() {
-    std::vector<double> sums(2 * sharded_.size());
+  std::vector<double> own_deviations(int powers) {
+    std::vector<double> sums(powers * sharded_.size());
     for (std::size_t shard = 0; shard < sharded_.size(); ++shard) {
       const RecordHead& own = own_.head(sharded_[shard]);
       const double count = own_.finite(sharded_[shard]);
@@ -88,18 +90,27 @@ class Combination {
       const double offset =
           rescaled(shard, own.shift) - whole_.head(sharded_[shard]).shift + rescaled(shard, own.sum) / count;
       const double spread = own.min == own.max ? 0 : std::max(own.squares - own.sum * own.sum / count, 0.0);
-      sums[2 * shard] = count * offset;
-      sums[2 * shard + 1] = rescaled(shard, rescaled(shard, spread)) + count * offset * offset;
+      double* const next = &sums[powers * shard];
+      next[0] = count * offset;
+      next[1] = rescaled(shard, spread, 2) + count * offset * offset;
+      if (powers == 2) continue;
+      const HigherSums higher = own.min == own.max ? HigherSums{} : HigherSums::moved(own, count, -own.sum / count);
+      RecordHead central{};
+      central.squares = rescaled(shard, spread, 2);
+      central.cubes = rescaled(shard, higher.cubes, 3);
+      central.fourths = rescaled(shard, higher.fourths, 4);
+      const HigherSums moved = HigherSums::moved(central, count, offset);
+      next[2] = moved.cubes;
+      next[3] = moved.fourths;
     }
     return sums;
   }
 
   /// Takes the ranks' total of own_deviations().
-  void set_deviations(const std::vector<double>& sums) {
-    for (std::size_t shard = 0; shard < sums.size() / 2; ++shard) {
-      whole_.head(sharded_[shard]).sum = sums[2 * shard];
-      whole_.head(sharded_[shard]).squares = sums[2 * shard + 1];
-    }
+  void set_deviations(const std::vector<double>& sums, int powers) {
+    constexpr std::array fields{&RecordHead::sum, &RecordHead::squares, &RecordHead::cubes, &RecordHead::fourths};
+    for (std::size_t index = 0; index < sums.size(); ++index)
+      whole_.head(sharded_[index / powers]).*fields[index % powers] = sums[index];
   }
 
   Records& whole() { return whole_; }
@@ -113,9 +124,9 @@ class Combination {
     return Centre::scale_for(std::max(-bounds_of(shard)[0], bounds_of(shard)[1]));
   }
 
-  /// From the shard's own scale to the whole tensor's.
-  double rescaled(std::size_t shard, double amount) {
-    return std::ldexp(amount, std::ilogb(scale_of(shard)) - std::ilogb(own_.head(sharded_[shard]).scale));
+  /// From the shard's own scale to the whole tensor's, for a sum of this power.
+  double rescaled(std::size_t shard, double amount, int power = 1) {
+    return std::ldexp(amount, power * (std::ilogb(scale_of(shard)) - std::ilogb(own_.head(sharded_[shard]).scale)));
   }
 
   Communicator& ranks_;
@@ -144,6 +155,21 @@ std::vector<RankTensor> share_of(Part part, const std::vector<RankTensor>& tenso
   return share;
 }
 
+/// Puts each shard that has no Placement after those of the earlier ranks.
+void place_in_turn(Communicator& ranks, std::vector<RankTensor>& tensors) {
+  const auto is_unplaced = [](const RankTensor& tensor) { return tensor.sharded && !tensor.placement; };
+  if (!ranks.reduce(std::ranges::any_of(tensors, is_unplaced), Reduction::max)) return;
+  std::vector<std::int64_t> sizes(tensors.size() * ranks.size());
+  for (std::size_t tensor = 0; tensor < tensors.size(); ++tensor)
+    sizes[tensor * ranks.size() + ranks.rank()] = tensors[tensor].values.size();
+  sizes = ranks.reduce(std::move(sizes), Reduction::sum);
+  for (auto first = sizes.begin(); RankTensor & tensor : tensors) {
+    if (is_unplaced(tensor))
+      tensor.placement = {{std::reduce(first, first + ranks.size())}, {std::reduce(first, first + ranks.rank())}};
+    first += ranks.size();
+  }
+}
+
 }  // namespace
 
 Records combine(Communicator& ranks, const std::vector<RankTensor>& tensors, const StatisticsOptions& options,
@@ -152,13 +178,15 @@ Records combine(Communicator& ranks, const std::vector<RankTensor>& tensors, con
   const Request request = Request::of(options);
   expect_same_call(ranks, tensors, request);
   ShardSearch search{ranks, tensors, request, engine};
-  Combination combination{ranks, tensors,
-                          Batch::records_of(compute({share_of(ranks.part(), tensors), options, search.notes()}))};
+  std::vector<RankTensor> share = share_of(ranks.part(), tensors);
+  if (request.fingerprint) place_in_turn(ranks, share);
+  Combination combination{ranks, tensors, Batch::records_of(compute({share, options, search.notes()}))};
   combination.share_bounds();
   combination.share_sums(request.moments);
-  std::vector<double> deviations = request.moments ? combination.own_deviations() : std::vector<double>{};
+  const int powers = request.kurtosis ? 4 : 2;
+  std::vector<double> deviations = request.moments ? combination.own_deviations(powers) : std::vector<double>{};
   search.run(combination.whole(), deviations);
-  combination.set_deviations(deviations);
+  combination.set_deviations(deviations, powers);
   return std::move(combination.whole());
 }
 

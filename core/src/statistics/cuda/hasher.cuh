@@ -1,0 +1,116 @@
+#pragma once
+
+// The fingerprint, taken from the loads that a kernel makes anyway.
+
+#include "statistics/cuda/counters.cuh"
+
+namespace spotter::detail::statistics::gpu {
+
+/// The general way, for `count` elements of `width` bytes from number `index` on. It is rare, and so not inlined.
+__device__ __noinline__ inline std::uint64_t hash_one_by_one(const Positions& positions, std::int64_t index,
+                                                             ulonglong2 bytes, int width, int count) {
+  std::uint64_t sum = 0;
+#pragma unroll 1
+  for (int byte = 0; byte < count * width; byte += width) {
+    const std::uint64_t bits = (byte < 8 ? bytes.x : bytes.y) >> byte % 8 * 8 & ~std::uint64_t{0} >> (64 - 8 * width);
+    const std::uint64_t offset = (positions.first + offset_in(positions.layout, index++)) * width;
+    sum += width == 8 ? fingerprint::term(bits, offset) : fingerprint::term(static_cast<unsigned>(bits), offset);
+  }
+  return sum;
+}
+
+/// One thread's part of a tensor's fingerprint. It does nothing unless that was asked for.
+class Hasher {
+ public:
+  /// The block may wait here.
+  __device__ Hasher(const Work& work, const Job& job) : work_{work}, job_{job}, on_{work.layout.has_fingerprint} {
+    if (!on_) return;
+    if (threadIdx.x < columns) keys()[threadIdx.x] = fingerprint::column_key(threadIdx.x);
+    positions_ = &fetch<Positions>([&] { return work.positions + job.record; });
+  }
+
+  /// Takes packs of Stored that lie a warp's width apart, from element number `index` on.
+  template <class Stored, class Loaded, int packs>
+  __device__ void add(const Loaded (&loaded)[packs], std::int64_t index) {
+    constexpr int size = sizeof(Loaded) / sizeof(Stored);
+    if (!on_) return;
+    if constexpr (constexpr int bytes = size * sizeof(Stored); size > 1) {
+      const std::uint64_t offset = (positions_->first + index) * sizeof(Stored);
+      if (positions_->layout.contiguous() && offset % bytes == 0) return add_words<bytes / 4>(loaded, offset / 4);
+    }
+    for (int pack = 0; pack < packs; ++pack) {
+      ulonglong2 bytes{};
+      std::memcpy(&bytes, &loaded[pack], sizeof loaded[pack]);
+      sum_ += hash_one_by_one(*positions_, index + 32 * size * pack, bytes, sizeof(Stored), size);
+    }
+  }
+
+  /// The same for computed values. Devices differ in the NaN that they make, so all count as one.
+  template <int packs, int size, class T>
+  __device__ void add_differences(const T* values, std::int64_t index) {
+    if (!on_) return;
+    constexpr auto nan = static_cast<Key<T>>(sizeof(T) == 4 ? 0x7fc00000 : 0x7ff8000000000000);
+    Pack<Key<T>, size> bits[packs];
+    for (int i = 0; i < packs * size; ++i) {
+      std::memcpy(&bits[i / size].elements[i % size], &values[i], sizeof(T));
+      if (isnan(values[i])) bits[i / size].elements[i % size] = nan;
+    }
+    add<T>(bits, index);
+  }
+
+  /// Whole warps add their sums to the record, which `start` has cleared. Nothing is hashed after that.
+  __device__ void finish() {
+    if (!on_) return;
+    on_ = false;
+    const std::uint64_t sum = __shfl_sync(all_lanes, warp_reduce(sum_), 0);
+    if (sum == 0 || lane() >= fingerprint::parts) return;
+    atomicAdd(record_of(work_, job_) + work_.layout.hash() + lane(), fingerprint::part_of(sum, lane()));
+  }
+
+ private:
+  static constexpr unsigned columns = fingerprint::columns;
+
+  __device__ static unsigned* keys() {
+    __shared__ alignas(16) unsigned table[columns];
+    return table;
+  }
+
+  /// No pack of `size` words crosses the end of a row, since `first` is a multiple of that.
+  template <int size, class Loaded, int packs>
+  __device__ void add_words(const Loaded (&loaded)[packs], std::uint64_t first) {
+    std::uint64_t row = first / columns;
+    unsigned column = first % columns;
+    std::uint64_t in_row = 0;
+#pragma unroll
+    for (int pack = 0; pack < packs; ++pack) {
+      unsigned words[size];
+      std::memcpy(words, &loaded[pack], sizeof words);
+      const auto factors = *reinterpret_cast<const Pack<unsigned, size>*>(keys() + column);
+      for (int i = 0; i < size; ++i)
+        asm("mad.wide.u32 %0, %1, %2, %0;" : "+l"(in_row) : "r"(words[i]), "r"(factors.elements[i]));
+      column += 32 * size;
+      if (column < columns && pack + 1 < packs) continue;
+      sum_ += in_row * fingerprint::row_key(row++);
+      in_row = 0;
+      column -= columns;
+    }
+  }
+
+  const Work& work_;
+  const Job& job_;
+  bool on_;
+  const Positions* positions_ = nullptr;
+  std::uint64_t sum_ = 0;
+};
+
+/// A Hasher if a kernel is compiled with one. Its registers would slow down the calls that need none.
+template <bool hashes>
+__device__ auto make_hasher(const Work& work, const Job& job) {
+  if constexpr (hashes) {
+    return Hasher{work, job};
+  } else {
+    return NoHasher{};
+  }
+}
+
+}  // namespace spotter::detail::statistics::gpu
