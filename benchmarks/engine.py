@@ -10,8 +10,7 @@ ROUNDS = 7
 DTYPES = ["float32", "bfloat16", "float16", "float8_e4m3", "float8_e5m2", "int8"]
 REQUESTS = [
     *("11 percentiles", "101 percentiles", "histogram", "default and histogram", "median", "moments"),
-    *("default and kurtosis", "default and kurtosis, AVX2 only"),
-    *("default and fingerprint", "default and fingerprint, AVX2 only"),
+    *("default and kurtosis", "default and fingerprint"),
 ]
 DISTRIBUTIONS = [
     *("normal", "heavy tails", "50% zeros", "95% zeros", "constant"),
@@ -73,13 +72,12 @@ def cpu() -> None:
     # A new process, so that these ratios come from times that were taken together.
     again = Engine(BIN / "bench_statistics")
     asked = {dtype: files[dtype][:2] for dtype in ("float32", "bfloat16", "float8_e4m3")}
-    take_turns([again], sum(asked.values(), []), ["default", "AVX2 only", *REQUESTS, "rows of 2", "rows of 3"])
+    take_turns([again], sum(asked.values(), []), ["default", *REQUESTS, "rows of 2", "rows of 3"])
 
     def against_default(case: str, dtype: str) -> str:
         # A view in rows leaves out one element after each.
         share = {"rows of 2": 2 / 3, "rows of 3": 3 / 4}.get(case, 1)
-        default = "AVX2 only" if case.endswith("AVX2 only") else "default"
-        return ", ".join(f"{again.best[f, case] / share / again.best[f, default]:.2f} ×" for f in asked[dtype])
+        return ", ".join(f"{again.best[f, case] / share / again.best[f, 'default']:.2f} ×" for f in asked[dtype])
 
     table(
         ["Times the default's time: GPT-2's weights, gradients", *asked],

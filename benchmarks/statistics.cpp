@@ -52,10 +52,9 @@ std::map<std::string, Case> all_cases() {
   // By number, since the last release has no enumerators for them.
   constexpr auto kurtosis = static_cast<Statistic>(16);
   constexpr auto fingerprint = static_cast<Statistic>(17);
-  const std::int64_t avx2 = hwy::SupportedTargets() & ~(HWY_AVX2 - 1);
   return {{"default", {}},
           {"two threads", {.threads = 2}},
-          {"AVX2 only", {.targets = avx2}},
+          {"AVX2 only", {.targets = hwy::SupportedTargets() & ~(HWY_AVX2 - 1)}},
           {"absmax", {{.statistics = {Statistic::absmax}}}},
           {"moments", {{.statistics = {Statistic::mean, Statistic::std, Statistic::l2}}}},
           {"median", {{.statistics = {Statistic::percentiles}, .percentiles = {50}}}},
@@ -65,8 +64,6 @@ std::map<std::string, Case> all_cases() {
           {"default and histogram", {default_and(Statistic::histogram)}},
           {"default and kurtosis", {default_and(kurtosis)}},
           {"default and fingerprint", {default_and(fingerprint)}},
-          {"default and kurtosis, AVX2 only", {.options = default_and(kurtosis), .targets = avx2}},
-          {"default and fingerprint, AVX2 only", {.options = default_and(fingerprint), .targets = avx2}},
           {"rows of 2", {.row = 2}},
           {"rows of 3", {.row = 3}}};
 }

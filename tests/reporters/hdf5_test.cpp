@@ -65,6 +65,24 @@ TEST_CASE("a report has every row, and tells a NaN from a gap", "[device]") {
   CHECK(std::distance(std::filesystem::directory_iterator{folder / "new"}, {}) == 1);
 }
 
+TEST_CASE("a report keeps the kurtosis, and all 53 bits of a fingerprint", "[device]") {
+  const ScratchFolder folder;
+  const Tensor data = floats({0, 0, 0});
+  const auto updater = scripted([&](Context& context) {
+    if (context.before_update()) data.copy_from(floats({1, 2, 3}));
+  });
+  updater->tensors = {{"W", data, floats({1, 2, 3})}};
+  Trainer trainer{updater, iterations(1)};
+  trainer.extend(ParameterStatistics{
+      {.statistics = {Statistic::kurtosis, Statistic::fingerprint}, .update = true, .loss_scale = 8}});
+  trainer.extend(Hdf5Reporter{folder / "report.h5", {.compress = GENERATE(false, true)}});
+  trainer.run();
+  for (const std::string table : {"parameters/data/", "parameters/grad/", "parameters/update/"}) {
+    CHECK(cells(folder / "report.h5", table + "fingerprint") == Numbers{7'149'823'462'957'201});
+    check_close(cells(folder / "report.h5", table + "kurtosis"), {1.5}, 1e-14);
+  }
+}
+
 TEST_CASE("parameters may appear, vanish and change order at any step") {
   const ScratchFolder folder;
   const auto path = folder / "report.h5";

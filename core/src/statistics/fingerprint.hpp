@@ -41,13 +41,13 @@ SPOTTER_HOST_DEVICE constexpr std::uint32_t column_key(std::uint64_t column) {
 }
 SPOTTER_HOST_DEVICE constexpr std::uint64_t row_key(std::uint64_t row) { return mix(columns + row) | 1; }
 
-/// What an element adds to the sum, `offset` bytes into the whole tensor.
+/// What an element adds to the sum, `offset` bytes into the whole tensor. `keys` has each column_key().
 template <class Bits>
-SPOTTER_HOST_DEVICE std::uint64_t term(Bits bits, std::uint64_t offset) {
+SPOTTER_HOST_DEVICE std::uint64_t term(Bits bits, std::uint64_t offset, const std::uint32_t* keys) {
   const std::uint64_t word = offset / 4;
   const auto low = static_cast<std::uint32_t>(std::uint64_t{bits} << offset % 4 * 8);
-  std::uint64_t sum = std::uint64_t{low} * column_key(word % columns);
-  if constexpr (sizeof bits == 8) sum += (bits >> 32) * column_key(word % columns + 1);
+  std::uint64_t sum = std::uint64_t{low} * keys[word % columns];
+  if constexpr (sizeof bits == 8) sum += (bits >> 32) * keys[word % columns + 1];
   return sum * row_key(word / columns);
 }
 

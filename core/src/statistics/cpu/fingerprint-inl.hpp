@@ -58,7 +58,7 @@ HWY_INLINE std::uint64_t hash_row(const std::uint8_t* words, std::size_t column,
 inline std::uint64_t hash_bytes(const std::uint8_t* next, std::size_t size, std::uint64_t offset) {
   using fingerprint::columns;
   std::uint64_t sum = 0;
-  for (; size > 0 && offset % 4 != 0; --size) sum += fingerprint::term(*next++, offset++);
+  for (; size > 0 && offset % 4 != 0; --size) sum += fingerprint::term(*next++, offset++, column_keys[0].data());
   while (size >= 4) {
     const std::size_t column = offset / 4 % columns;
     const std::size_t count = std::min(size / 4, columns - column);
@@ -67,7 +67,7 @@ inline std::uint64_t hash_bytes(const std::uint8_t* next, std::size_t size, std:
     sum += row * fingerprint::row_key(offset / 4 / columns);
     next += 4 * count, offset += 4 * count, size -= 4 * count;
   }
-  for (; size > 0; --size) sum += fingerprint::term(*next++, offset++);
+  for (; size > 0; --size) sum += fingerprint::term(*next++, offset++, column_keys[0].data());
   return sum;
 }
 
@@ -76,7 +76,8 @@ template <class Bits>
 std::uint64_t hash_spaced(const std::uint8_t* elements, std::size_t count, std::uint64_t position, std::uint64_t step) {
   std::uint64_t sum = 0;
   for (std::size_t index = 0; index < count; ++index, position += step)
-    sum += fingerprint::term(bits_from<Bits>(elements + index * sizeof(Bits)), position * sizeof(Bits));
+    sum += fingerprint::term(bits_from<Bits>(elements + index * sizeof(Bits)), position * sizeof(Bits),
+                             column_keys[0].data());
   return sum;
 }
 

@@ -6,17 +6,54 @@
 
 namespace spotter::detail::statistics::gpu {
 
-/// The general way, for `count` elements of `width` bytes from number `index` on. It is rare, and so not inlined.
-__device__ __noinline__ inline std::uint64_t hash_one_by_one(const Positions& positions, std::int64_t index,
-                                                             ulonglong2 bytes, int width, int count) {
+/// The block's table of fingerprint::column_key(), which a Hasher fills.
+__device__ inline unsigned* column_keys() {
+  __shared__ alignas(16) unsigned table[fingerprint::columns];
+  return table;
+}
+
+/// Hashes four words that follow each other in the whole tensor, from number `first` on.
+__device__ inline std::uint64_t hash_words(const unsigned (&words)[4], std::uint64_t first) {
+  const unsigned column = first % fingerprint::columns;
+  std::uint64_t in_row = 0;
+  std::uint64_t in_next_row = 0;
+  if (column + 4 <= fingerprint::columns) {
+    for (unsigned i = 0; i < 4; ++i) in_row += std::uint64_t{words[i]} * column_keys()[column + i];
+    return in_row * fingerprint::row_key(first / fingerprint::columns);
+  }
+  for (unsigned i = 0; i < 4; ++i) {
+    const std::uint64_t product = std::uint64_t{words[i]} * column_keys()[(column + i) % fingerprint::columns];
+    (column + i < fingerprint::columns ? in_row : in_next_row) += product;
+  }
+  return in_row * fingerprint::row_key(first / fingerprint::columns) +
+         in_next_row * fingerprint::row_key(first / fingerprint::columns + 1);
+}
+
+/// The general way, for `count` elements of `width` bytes from number `index` on, with zeros after them in `bytes`.
+/// Most tensors need it only at their ends, so it is not inlined.
+__device__ __noinline__ inline std::uint64_t hash_pack(const Positions& positions, std::int64_t index, ulonglong2 bytes,
+                                                       int width, int count) {
+  const Layout& layout = positions.layout;
+  std::int64_t position = positions.first + offset_in(layout, index);
+  std::int64_t left_in_run = layout.extents[0] - index % layout.extents[0];
+  if (layout.strides[0] == 1 && count <= left_in_run && position * width % 4 == 0) {
+    unsigned words[4];
+    std::memcpy(words, &bytes, sizeof words);
+    return hash_words(words, static_cast<std::uint64_t>(position) * width / 4);
+  }
   std::uint64_t sum = 0;
 #pragma unroll 1
-  for (int byte = 0; byte < count * width; byte += width) {
+  for (int byte = 0;;) {
     const std::uint64_t bits = (byte < 8 ? bytes.x : bytes.y) >> byte % 8 * 8 & ~std::uint64_t{0} >> (64 - 8 * width);
-    const std::uint64_t offset = (positions.first + offset_in(positions.layout, index++)) * width;
-    sum += width == 8 ? fingerprint::term(bits, offset) : fingerprint::term(static_cast<unsigned>(bits), offset);
+    sum += width == 8 ? fingerprint::term(bits, position * width, column_keys())
+                      : fingerprint::term(static_cast<unsigned>(bits), position * width, column_keys());
+    if (byte += width; byte == count * width) return sum;
+    ++index;
+    position += layout.strides[0];
+    if (--left_in_run > 0) continue;
+    position = positions.first + offset_in(layout, index);
+    left_in_run = layout.extents[0];
   }
-  return sum;
 }
 
 /// One thread's part of a tensor's fingerprint. It does nothing unless that was asked for.
@@ -25,7 +62,7 @@ class Hasher {
   /// The block may wait here.
   __device__ Hasher(const Work& work, const Job& job) : work_{work}, job_{job}, on_{work.layout.has_fingerprint} {
     if (!on_) return;
-    if (threadIdx.x < columns) keys()[threadIdx.x] = fingerprint::column_key(threadIdx.x);
+    if (threadIdx.x < columns) column_keys()[threadIdx.x] = fingerprint::column_key(threadIdx.x);
     positions_ = &fetch<Positions>([&] { return work.positions + job.record; });
   }
 
@@ -41,7 +78,7 @@ class Hasher {
     for (int pack = 0; pack < packs; ++pack) {
       ulonglong2 bytes{};
       std::memcpy(&bytes, &loaded[pack], sizeof loaded[pack]);
-      sum_ += hash_one_by_one(*positions_, index + 32 * size * pack, bytes, sizeof(Stored), size);
+      sum_ += hash_pack(*positions_, index + 32 * size * pack, bytes, sizeof(Stored), size);
     }
   }
 
@@ -70,11 +107,6 @@ class Hasher {
  private:
   static constexpr unsigned columns = fingerprint::columns;
 
-  __device__ static unsigned* keys() {
-    __shared__ alignas(16) unsigned table[columns];
-    return table;
-  }
-
   /// No pack of `size` words crosses the end of a row, since `first` is a multiple of that.
   template <int size, class Loaded, int packs>
   __device__ void add_words(const Loaded (&loaded)[packs], std::uint64_t first) {
@@ -85,7 +117,7 @@ class Hasher {
     for (int pack = 0; pack < packs; ++pack) {
       unsigned words[size];
       std::memcpy(words, &loaded[pack], sizeof words);
-      const auto factors = *reinterpret_cast<const Pack<unsigned, size>*>(keys() + column);
+      const auto factors = *reinterpret_cast<const Pack<unsigned, size>*>(column_keys() + column);
       for (int i = 0; i < size; ++i)
         asm("mad.wide.u32 %0, %1, %2, %0;" : "+l"(in_row) : "r"(words[i]), "r"(factors.elements[i]));
       column += 32 * size;
