@@ -74,7 +74,7 @@ TEST_CASE("a report keeps the kurtosis, and all 53 bits of a fingerprint", "[dev
   updater->tensors = {{"W", data, floats({1, 2, 3})}};
   Trainer trainer{updater, iterations(1)};
   trainer.extend(ParameterStatistics{
-      {.statistics = {Statistic::kurtosis, Statistic::fingerprint}, .update = true, .loss_scale = 8}});
+      {.update = true, .statistics = {Statistic::kurtosis, Statistic::fingerprint}, .loss_scale = 8}});
   trainer.extend(Hdf5Reporter{folder / "report.h5", {.compress = GENERATE(false, true)}});
   trainer.run();
   for (const std::string table : {"parameters/data/", "parameters/grad/", "parameters/update/"}) {

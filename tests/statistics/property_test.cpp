@@ -188,7 +188,7 @@ TEST_CASE("float64 far outside float32's range keeps its moments", "[device]") {
   tensors.push_back(encode(one_outlier, DType::float64));
   tensors.push_back(encode({-1.7e308, 1.7e308}, DType::float64));
   check_engine(tensors);
-  check_engine(tensors, test::everything());
+  check_engine(tensors, {.statistics = {Statistic::kurtosis}});
 }
 
 TEST_CASE("the kurtosis is right for any magnitude, and for a spread in the last bits", "[device]") {

@@ -141,7 +141,9 @@ class Measurement {
     };
     if (const double scale = Centre::scale_for(std::max(-tally_.min, tally_.max)); scale != 1) sum_about(scale, 0);
     const auto count = static_cast<double>(finite());
-    if (tally_.min < tally_.max && Centre::misplaced(tally_.sum, tally_.squares, count)) {
+    // Where the values differ only in their last bits, the first mean is itself too far off.
+    for (int again = 0; again < 2 && tally_.min < tally_.max && Centre::misplaced(tally_.sum, tally_.squares, count);
+         ++again) {
       sum_about(centre_.scale, centre_.shift + tally_.sum / count);
     }
   }

@@ -87,14 +87,17 @@ class Combination {
       const RecordHead& own = own_.head(sharded_[shard]);
       const double count = own_.finite(sharded_[shard]);
       if (count == 0) continue;
-      const double offset =
-          rescaled(shard, own.shift) - whole_.head(sharded_[shard]).shift + rescaled(shard, own.sum) / count;
-      const double spread = own.min == own.max ? 0 : std::max(own.squares - own.sum * own.sum / count, 0.0);
+      // The sums of equal values may be about any shift, and so hold nothing but rounding.
+      const bool is_constant = own.min == own.max;
+      const double mean = whole_.head(sharded_[shard]).shift;
+      const double offset = is_constant ? own.min * scale_of(shard) - mean
+                                        : rescaled(shard, own.shift) - mean + rescaled(shard, own.sum) / count;
+      const double spread = is_constant ? 0 : std::max(own.squares - own.sum * own.sum / count, 0.0);
       double* const next = &sums[powers * shard];
       next[0] = count * offset;
       next[1] = rescaled(shard, spread, 2) + count * offset * offset;
       if (powers == 2) continue;
-      const HigherSums higher = own.min == own.max ? HigherSums{} : HigherSums::moved(own, count, -own.sum / count);
+      const HigherSums higher = is_constant ? HigherSums{} : HigherSums::moved(own, count, -own.sum / count);
       RecordHead central{};
       central.squares = rescaled(shard, spread, 2);
       central.cubes = rescaled(shard, higher.cubes, 3);
