@@ -55,7 +55,7 @@ SPOTTER_HOST_DEVICE std::uint64_t term(Bits bits, std::uint64_t offset, const st
 inline constexpr int parts = 3;
 inline constexpr int part_bits = 22;
 
-SPOTTER_HOST_DEVICE inline double part_of(std::uint64_t sum, int part) {
+SPOTTER_HOST_DEVICE inline std::uint32_t part_of(std::uint64_t sum, int part) {
   return static_cast<std::uint32_t>(sum >> part * part_bits) % (1U << part_bits);
 }
 

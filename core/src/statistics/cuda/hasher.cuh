@@ -64,6 +64,7 @@ class Hasher {
     if (!on_) return;
     if (threadIdx.x < columns) column_keys()[threadIdx.x] = fingerprint::column_key(threadIdx.x);
     positions_ = &fetch<Positions>([&] { return work.positions + job.record; });
+    first_ = positions_->layout.contiguous() ? positions_->first : scattered;
   }
 
   /// Takes packs of Stored that lie a warp's width apart, from element number `index` on.
@@ -72,8 +73,13 @@ class Hasher {
     constexpr int size = sizeof(Loaded) / sizeof(Stored);
     if (!on_) return;
     if constexpr (constexpr int bytes = size * sizeof(Stored); size > 1) {
-      const std::uint64_t offset = (positions_->first + index) * sizeof(Stored);
-      if (positions_->layout.contiguous() && offset % bytes == 0) return add_words<bytes / 4>(loaded, offset / 4);
+      const std::uint64_t offset = (first_ + index) * sizeof(Stored);
+      const auto is_clear = [&](std::uint64_t bits) { return (offset & (scattered * sizeof(Stored) | bits)) == 0; };
+      const unsigned column = offset / 4 % columns;
+      // Usually the warp starts a row, and then the compiler knows after which packs a row ends.
+      if (bytes == 16 && is_clear(row_bytes / 2 | (bytes - 1)))
+        return add_words<bytes / 4>(loaded, offset / row_bytes, column % (columns / 2));
+      if (is_clear(bytes - 1)) return add_words<bytes / 4>(loaded, offset / row_bytes, column);
     }
     for (int pack = 0; pack < packs; ++pack) {
       ulonglong2 bytes{};
@@ -99,19 +105,22 @@ class Hasher {
   __device__ void finish() {
     if (!on_) return;
     on_ = false;
-    const std::uint64_t sum = __shfl_sync(all_lanes, warp_reduce(sum_), 0);
-    if (sum == 0 || lane() >= fingerprint::parts) return;
-    atomicAdd(record_of(work_, job_) + work_.layout.hash() + lane(), fingerprint::part_of(sum, lane()));
+    unsigned parts[fingerprint::parts];
+    for (int part = 0; part < fingerprint::parts; ++part) parts[part] = warp_reduce(fingerprint::part_of(sum_, part));
+    if (lane() != 0) return;
+    double* const totals = record_of(work_, job_) + work_.layout.hash();
+    for (int part = 0; part < fingerprint::parts; ++part) atomicAdd(&totals[part], parts[part]);
   }
 
  private:
   static constexpr unsigned columns = fingerprint::columns;
+  static constexpr unsigned row_bytes = 4 * columns;
+  /// A bit that no position has.
+  static constexpr std::uint64_t scattered = std::uint64_t{1} << 60;
 
-  /// No pack of `size` words crosses the end of a row, since `first` is a multiple of that.
+  /// No pack of `size` words crosses the end of a row, since `column` is a multiple of that.
   template <int size, class Loaded, int packs>
-  __device__ void add_words(const Loaded (&loaded)[packs], std::uint64_t first) {
-    std::uint64_t row = first / columns;
-    unsigned column = first % columns;
+  __device__ void add_words(const Loaded (&loaded)[packs], std::uint64_t row, unsigned column) {
     std::uint64_t in_row = 0;
 #pragma unroll
     for (int pack = 0; pack < packs; ++pack) {
@@ -132,6 +141,8 @@ class Hasher {
   const Job& job_;
   bool on_;
   const Positions* positions_ = nullptr;
+  /// The position of the first element if the others follow it, or else `scattered`.
+  std::uint64_t first_ = 0;
   std::uint64_t sum_ = 0;
 };
 

@@ -139,7 +139,7 @@ __device__ void load_values(const Source& source, const Place& place, T* values,
         own[pack] = load_pack<Stored, size>(source.data, place.offset + 32 * size * pack);
       if (source.minus == nullptr) {
         hasher.template add<Stored>(own, place.position);
-        for (int i = 0; i < packs * size; ++i) values[i] = to_real(widen(own[i / size].elements[i % size]));
+        for (int i = 0; i < packs * size; ++i) values[i] = plus_zero(to_real(widen(own[i / size].elements[i % size])));
         return;
       }
       for (int pack = 0; pack < packs; ++pack) {
@@ -147,13 +147,14 @@ __device__ void load_values(const Source& source, const Place& place, T* values,
         for (int i = 0; i < size; ++i)
           values[pack * size + i] = real_difference(widen(own[pack].elements[i]), widen(other.elements[i]));
       }
+      hasher.template add_differences<packs, size>(values, place.position);
+      for (int i = 0; i < packs * size; ++i) values[i] = plus_zero(values[i]);
     } else {
       __builtin_unreachable();
     }
   };
-  source.dtype == dtype_of<T> ? load(T{}) : visit_dtype(source.dtype, load);
-  if (source.minus != nullptr) hasher.template add_differences<packs, size>(values, place.position);
-  for (int i = 0; i < packs * size; ++i) values[i] = plus_zero(values[i]);
+  if (source.dtype == dtype_of<T>) return load(T{});
+  visit_dtype(source.dtype, load);
 }
 
 /// Layout::offset(), without the unrolling that would make its divisions most of a kernel's code.
