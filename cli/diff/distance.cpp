@@ -74,7 +74,7 @@ Distance distance_in(const CheckpointTensor& a, const CheckpointTensor& b) {
   if (sums.unequal == 0) return {.size = size};
   const auto cosine = static_cast<double>(sums.product / (std::sqrt(sums.a) * std::sqrt(sums.b)));
   return {static_cast<double>(sums.largest), static_cast<double>(std::sqrt(sums.difference) / std::sqrt(sums.a)),
-          std::clamp(cosine, -1.0, 1.0), size, sums.unequal};
+          std::isnan(cosine) ? NAN : std::clamp(cosine, -1.0, 1.0), size, sums.unequal};
 }
 
 }  // namespace

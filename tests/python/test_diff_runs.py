@@ -23,7 +23,7 @@ def train(folder, fault=None, attention="eager", steps=6, **options):
     )
     model = BertForMaskedLM(config)
     optimizer = torch.optim.AdamW(model.parameters(), 1e-3)
-    options = {"activations": True, "update": True, "health": False} | options
+    options = {"activations": True, "update": True, "fingerprints": True, "health": False} | options
     with watch(model, optimizer, folder, **options) as run:
         for iteration, batch in enumerate(TEXT[: steps * 64].clone().view(steps, 4, 16), 1):
             if fault and iteration == 4:
@@ -69,7 +69,6 @@ def change_the_rate(_, optimizer, __):
 @pytest.mark.parametrize(
     ("fault", "tensor", "key"),
     [
-        (swap_two_weights, f"{LAYER}.output.dense.weight", "parameters/data/"),
         (flip_a_bit, f"{LAYER}.output.dense.weight", "parameters/data/"),
         (change_epsilon, f"{LAYER}.output.LayerNorm", "activations/output/"),
         (change_a_token, "bert.embeddings.word_embeddings", "activations/output/"),
@@ -82,8 +81,14 @@ def test_a_fault_is_traced_to_its_step_and_tensor(base, tmp_path, fault, tensor,
     assert (first["iteration"], first["tensor"]) == (4, tensor) and first["key"].startswith(key)
 
 
+def test_fingerprints_see_two_values_change_places(base, tmp_path):
+    first = diff(base, train(tmp_path, swap_two_weights), "--include", "*/fingerprint")["first"]
+    assert (first["iteration"], first["tensor"]) == (4, f"{LAYER}.output.dense.weight")
+    assert first["key"] == "parameters/data/fingerprint" and diff(base, tmp_path)["first"]["tensor"] == first["tensor"]
+
+
 def test_a_longer_run_that_records_less_agrees(base, tmp_path):
-    result = diff(base, train(tmp_path, steps=9, every=2, activations=False))
+    result = diff(base, train(tmp_path, steps=9, every=2, activations=False, fingerprints=False))
     assert result["first"] is None and result["only_b"]["iterations"]["main"] == [7, 8, 9]
     assert "activations/output/l2" in result["only_a"]["keys"]
 
