@@ -48,6 +48,17 @@ def take_turns(engines: Sequence[Engine], sources: Sequence[str], cases: Sequenc
         engine.measure(source, case)
 
 
+def channels(titles: list[str], files: dict[str, list[str]]) -> None:
+    engine, cases = Engine(BIN / "bench_statistics"), ["channels by row", "channels by column"]
+    take_turns([engine], sum(files.values(), []), ["default", *cases])
+
+    def cell(file: str) -> str:
+        return ", ".join(f"{engine.best[file, case] / engine.best[file, 'default']:.2f} ×" for case in cases)
+
+    rows = ([dtype, *map(cell, of_dtype)] for dtype, of_dtype in files.items())
+    table(["Times the default's time: by row, by column", *titles], rows)
+
+
 def cpu() -> None:
     ours, release = Engine(BIN / "bench_statistics"), Engine(RELEASE_BIN / "bench_statistics")
     print(f"CPU: {ours.instruction_set}.\n")
@@ -83,6 +94,8 @@ def cpu() -> None:
         ["Times the default's time: GPT-2's weights, gradients", *asked],
         ([case, *(against_default(case, dtype) for dtype in asked)] for case in [*REQUESTS, "rows of 2", "rows of 3"]),
     )
+
+    channels(titles, files)
 
     take_turns([ours, release], DISTRIBUTIONS, ["default"])
     table(

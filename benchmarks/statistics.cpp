@@ -9,6 +9,9 @@
 #include <iostream>
 #include <numeric>
 #include <spotter/statistics.hpp>
+#if __has_include(<spotter/statistics/channels.hpp>)
+#include <spotter/statistics/channels.hpp>
+#endif
 
 #include "tensors.hpp"
 
@@ -75,6 +78,19 @@ Tensors in_rows(Tensors tensors, std::int64_t row) {
   return tensors;
 }
 
+/// Along the first dimension, as for a parameter, or along the last, as for a transformer's output.
+void summarize_all_channels([[maybe_unused]] const Tensors& tensors, [[maybe_unused]] bool last) {
+#if __has_include(<spotter/statistics/channels.hpp>)
+  std::vector<ChannelTensor> all;
+  for (const TensorView& tensor : tensors) {
+    const std::int64_t rows = tensor.shape()[0];
+    all.push_back({{tensor.reshape({rows, tensor.size() / rows})}, last ? 1U : 0U});
+  }
+  Communicator alone;
+  for (const Value& channels : measure_channels(alone, all, {.threads = 1})) summarize_channels(channels.to_host());
+#endif
+}
+
 /// One thread's time leaves out the moments when a neighbour had its core.
 double milliseconds(int threads) {
   timespec now{};
@@ -91,8 +107,9 @@ int main() {
   std::cout << hwy::TargetName(hwy::SupportedTargets() & -hwy::SupportedTargets()) << std::endl;
   for (std::string source, name; std::getline(std::cin, source, ';') && std::getline(std::cin, name);) {
     Tensors& whole = loaded[source];
-    if (whole.empty()) whole = source.ends_with(".safetensors") ? read_real_tensors(source) : draw_hard_tensor(source);
-    const Case& chosen = cases.at(name == "read" ? "default" : name);
+    if (whole.empty())
+      whole = source.ends_with(".safetensors") ? read_real_tensors(source, true) : draw_hard_tensor(source);
+    const Case& chosen = cases.at(name == "read" || name.starts_with("channels") ? "default" : name);
     const Tensors tensors = chosen.row > 0 ? in_rows(whole, chosen.row) : whole;
     StatisticsEngine& engine = engines.try_emplace(chosen.threads, EngineOptions{chosen.threads}).first->second;
     hwy::SetSupportedTargetsForTest(chosen.targets);
@@ -102,6 +119,8 @@ int main() {
       [[maybe_unused]] volatile std::uint32_t sum = 0;
       for (const TensorView& tensor : tensors)
         sum = read_once(static_cast<std::uint32_t*>(tensor.data()), tensor.bytes() / 4);
+    } else if (name.starts_with("channels")) {
+      summarize_all_channels(tensors, name == "channels by column");
     } else {
       static_cast<void>(engine.compute(tensors, chosen.options).to_host());
     }

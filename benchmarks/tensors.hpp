@@ -13,8 +13,8 @@
 
 using Tensors = std::vector<spotter::TensorView>;
 
-/// Each tensor of a file from real_tensors.py, as one dimension.
-inline Tensors read_real_tensors(const std::string& path) {
+/// Each tensor of a file from real_tensors.py, as one dimension unless it is to be `shaped`.
+inline Tensors read_real_tensors(const std::string& path, bool shaped = false) {
   using enum spotter::DType;
   const std::map<std::string, spotter::DType> dtypes = {{"F32", float32},         {"BF16", bfloat16},
                                                         {"F16", float16},         {"F8_E4M3", float8_e4m3},
@@ -31,6 +31,8 @@ inline Tensors read_real_tensors(const std::string& path) {
     const auto [begin, end] = entry["data_offsets"].get<std::pair<std::int64_t, std::int64_t>>();
     tensors.push_back(spotter::Tensor::empty({(end - begin) / static_cast<std::int64_t>(size_of(dtype))}, dtype));
     file.seekg(8 + header_bytes + begin).read(static_cast<char*>(tensors.back().data()), end - begin);
+    if (shaped)
+      tensors.back() = tensors.back().reshape(spotter::Shape{entry["shape"].get<std::vector<std::int64_t>>()});
   }
   return tensors;
 }

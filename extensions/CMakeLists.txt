@@ -4,6 +4,7 @@ target_include_directories(spotter INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_S
 target_include_directories(spotter_extensions_objects PRIVATE src)
 target_sources(spotter_extensions_objects PRIVATE
   src/activation_statistics.cpp
+  src/channel_columns.cpp
   src/custom_statistic.cpp
   src/dump_graph.cpp
   src/evaluator.cpp
@@ -29,4 +30,5 @@ target_sources(spotter_extensions_objects PRIVATE
   src/snapshot.cpp
   src/statistics_table.cpp
   src/stop_on_signal.cpp
+  src/tap_totals.cpp
 )

@@ -5,7 +5,10 @@
 #include <algorithm>
 #include <cmath>
 #include <spotter/runtime/text.hpp>
+#include <spotter/statistics/channels.hpp>
 #include <unordered_map>
+
+#include "channel_columns.hpp"
 
 namespace spotter::detail::extensions {
 
@@ -22,14 +25,22 @@ Cells ParameterGroup::sample(Context& context, const std::vector<Watched>& tenso
   if (tensors.empty()) return cells;
   names_.set(tensors);
   std::vector<RankTensor> views;
-  if (!whole) {
+  if (!whole || options_->channels) {
     views.reserve(tensors.size());
     for (const Watched& watched : tensors) views.push_back(watched.tensor);
   }
   if (const StatisticsOptions& options = columns_.options(); !options.statistics.empty()) {
     const Statistics results =
         whole ? context.statistics(*whole, options) : engine_->compute(context.communicator(), views, options);
-    columns_.add(results.with_axis(names_.axis()), cells);
+    const Statistics labelled = results.with_axis(names_.axis());
+    columns_.add([&](Statistic statistic) { return labelled[statistic]; }, cells);
+  }
+  if (options_->channels) {
+    std::vector<ChannelTensor> rows;
+    rows.reserve(views.size());
+    for (RankTensor& view : views) rows.push_back({std::move(view)});
+    std::ranges::move(channel_columns(columns_.group(), measure_channels(context.communicator(), rows), names_.axis()),
+                      std::back_inserter(cells));
   }
   if (!options_->custom.empty()) sample_custom(context, tensors, cells);
   return cells;

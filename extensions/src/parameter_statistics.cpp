@@ -9,6 +9,7 @@
 #include <spotter/statistics/engine.hpp>
 #include <utility>
 
+#include "channel_columns.hpp"
 #include "gradient_timing.hpp"
 #include "parameter_group.hpp"
 #include "step_mark.hpp"
@@ -58,6 +59,7 @@ void check_custom_names(const ParameterStatisticsOptions& options) {
   taken.insert({name_of(Statistic::histogram), name_of(Statistic::exponents)});
   // Programs may have statistics of their own under the names of newer ones.
   for (const Statistic statistic : options.statistics) taken.insert(name_of(statistic));
+  if (options.channels) taken.insert(channel_names.begin(), channel_names.end());
   for (const CustomStatistic& statistic : options.custom) {
     if (taken.insert(statistic.name()).second) continue;
     throw ArgumentError{fmt::format("ParameterStatistics: the name {} is taken. Give the custom statistic another.",

@@ -32,15 +32,15 @@ Columns::Columns(std::string group, StatisticsOptions options, std::vector<DType
   static_cast<void>(StatisticsEngine{}.compute({}, options_));
 }
 
-void Columns::add(const Statistics& results, Cells& cells) const {
-  for (const auto& [key, statistic] : reported_) cells.emplace_back(key, results[statistic]);
+void Columns::add(const std::function<Value(Statistic)>& column, Cells& cells) const {
+  for (const auto& [key, statistic] : reported_) cells.emplace_back(key, column(statistic));
+  const Value exponents = low_precision_.empty() ? Value{} : column(Statistic::exponents);
   for (const DType narrow : low_precision_) {
     for (const auto& [name, field] : {std::pair{"underflow", &PrecisionRisk::underflow},
                                       {"overflow", &PrecisionRisk::overflow},
                                       {"best_scale", &PrecisionRisk::best_scale},
                                       {"scaled_underflow", &PrecisionRisk::scaled_underflow}}) {
-      cells.emplace_back(fmt::format("{}/{}/{}", group_, name_of(narrow), name),
-                         risk_column(results[Statistic::exponents], narrow, field));
+      cells.emplace_back(fmt::format("{}/{}/{}", group_, name_of(narrow), name), risk_column(exponents, narrow, field));
     }
   }
 }

@@ -47,8 +47,13 @@ class Columns {
   [[nodiscard]] const StatisticsOptions& options() const { return options_; }
   void set_divisor(double divisor) { options_.divisor = divisor; }
 
-  /// `results` are labelled.
-  void add(const Statistics& results, Cells& cells) const;
+  /// Asks for these too, and does not report them.
+  void also_compute(std::initializer_list<Statistic> more) {
+    options_.statistics.insert(options_.statistics.end(), more);
+  }
+
+  /// `column` gives one statistic of every tensor, with labels.
+  void add(const std::function<Value(Statistic)>& column, Cells& cells) const;
 
  private:
   std::string group_;
@@ -56,6 +61,12 @@ class Columns {
   std::vector<std::pair<std::string, Statistic>> reported_;
   std::vector<DType> low_precision_;
 };
+
+/// Computes the value now if that needs no wait, which frees its sources.
+inline Value settled(Value value) {
+  if (value.ready()) value.wait();
+  return value;
+}
 
 /// A row of one of several values.
 struct Place {

@@ -45,6 +45,7 @@ BuiltIn parameter_statistics(Options& read) {
 BuiltIn activation_statistics(Options& read) {
   auto options = table_options<ActivationStatisticsOptions>(read);
   read("output", options.output);
+  options.merge = true;
   return make<ActivationStatistics>(options);
 }
 

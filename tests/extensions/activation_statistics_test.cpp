@@ -107,3 +107,103 @@ TEST_CASE("low-precision columns say what float16 and FP8 would lose", "[device]
   CHECK(recorder.values("parameters/grad/float8_e4m3/overflow") == Numbers{0.25});
   CHECK_THROWS_AS(ParameterStatistics{{.low_precision = {DType::int8}}}, ArgumentError);
 }
+
+TEST_CASE("merged taps give what one tap of all the examples gives", "[device]") {
+  const std::vector<float> values{0, 0, 1, 0.99F, 0, 2, 0, -7, 0, 0, 0, 3, 0, NAN, 0, 1};
+  const auto record = [&](const std::vector<std::int64_t>& ends) {
+    ExtensionManager manager;
+    ActivationStatisticsOptions options{
+        .percentiles = {50}, .low_precision = {DType::float8_e4m3}, .channels = true, .merge = true};
+    options.statistics.push_back(Statistic::kurtosis);
+    manager.extend(ActivationStatistics{options});
+    const Recorder& recorder = manager.extend(Recorder{});
+    manager.step([&](Context& context) {
+      for (std::int64_t begin = 0; const std::int64_t end : ends) {
+        const TensorView batch = matrix(values, 4).rows(std::exchange(begin, end), end);
+        context.tap("relu", batch, {.activation = Activation::relu});
+        context.tap("tanh", batch, {.activation = Activation::tanh});
+        context.tap("relu", batch, {.grad = true, .loss_scale = 8});
+      }
+    });
+    manager.finish();
+    return recorder;
+  };
+  const Recorder whole = record({4}), merged = record({1, 3, 4});
+  for (const auto& [key, value, options] : whole.rows[0].observation) {
+    CAPTURE(key);
+    if (!key.ends_with("percentiles") && !key.ends_with("batches"))
+      check_close(merged.values(key), value.to_host(), 0, 1e-14);
+  }
+  CHECK(merged.values("activations/output/batches") == Numbers{3, 3});
+  CHECK(merged.values("activations/output/dead") == Numbers{0.25});
+  CHECK(merged.values("activations/grad/channel_absmax_ratio") == Numbers{7 / 1.5});
+  CHECK(merged.values("activations/grad/channel_rms_index") == Numbers{3});
+  CHECK(std::isnan(merged.values("activations/output/percentiles").at(0)));
+  CHECK(merged.values("activations/grad/last_percentiles") == Numbers{0});
+}
+
+TEST_CASE("merged taps may differ in their loss scale and in their number of units", "[device]") {
+  ExtensionManager manager;
+  manager.extend(ActivationStatistics{{.channels = true, .merge = true}});
+  const Recorder& recorder = manager.extend(Recorder{});
+  manager.step([&](Context& context) {
+    context.tap("shared", matrix({1, 0}, 1), {.activation = Activation::relu});
+    context.tap("shared", matrix({0, 5, 0}, 1), {.activation = Activation::relu});
+    context.tap("shared", matrix({2, 4, 16}, 1), {.grad = true, .loss_scale = 2});
+    context.tap("shared", matrix({24, 8, 8}, 1), {.grad = true, .loss_scale = 8});
+  });
+  manager.finish();
+  CHECK(recorder.values("activations/output/dead") == Numbers{0.6});
+  CHECK(recorder.values("activations/output/channel_absmax_index") == Numbers{3});
+  CHECK(recorder.values("activations/grad/l1") == Numbers{16});
+  CHECK(recorder.values("activations/grad/channel_absmax_ratio") == Numbers{8.0 / 3});
+  check_close(recorder.values("activations/grad/channel_rms_ratio"), {std::sqrt(6.5)}, 1e-14);
+}
+
+TEST_CASE("without merge the later of two taps counts, unless the earlier has a NaN", "[device]") {
+  ExtensionManager manager;
+  manager.extend(ActivationStatistics{{.percentiles = {50}}});
+  const Recorder& recorder = manager.extend(Recorder{});
+  manager.step([&](Context& context) {
+    context.tap("masked", floats({1, -INFINITY}));
+    context.tap("broken", floats({1, NAN}));
+    context.tap("masked", floats({3}));
+    context.tap("broken", floats({3}));
+  });
+  manager.finish();
+  CHECK(recorder.values("activations/output/mean") == Numbers{3, 2});
+  CHECK(recorder.values("activations/output/nans") == Numbers{0, 1});
+  CHECK(recorder.values("activations/output/batches") == Numbers{1, 2});
+  CHECK(recorder.values("activations/output/percentiles").at(0) == 3);
+}
+
+TEST_CASE("a NaN in the first of a step's batches is found in the input", "[device]") {
+  const nn::Dataset data{matrix({NAN, 1, 2, 3, 4, 5, 6, 7, 8}, 3), Tensor::from(std::vector{0, 1, 2}, {3}, device())};
+  Trainer trainer{nn::classifier(small_model(), nn::SGD{}, data.batches(1, {.shuffle = false}), {.accumulate = 3}),
+                  iterations(1)};
+  trainer.extend(ActivationStatistics{{.merge = GENERATE(false, true)}});
+  const Recorder& recorder = trainer.extend(Recorder{});
+  trainer.run();
+  CHECK(recorder.values("activations/output/nans").at(0) == 1);
+  CHECK(recorder.values("activations/output/mean").at(0) == 4.5);
+  CHECK(recorder.values("activations/output/batches").at(0) == 3);
+}
+
+TEST_CASE("the state of nn's optimizers is watched in groups of its own, and rows as channels", "[device]") {
+  Trainer trainer{nn::classifier(small_model(), nn::Adam{}, small_data(6).batches(6)), iterations(1)};
+  trainer.extend(ParameterStatistics{{.update = true, .optimizer_state = true, .channels = true}});
+  const Recorder& recorder = trainer.extend(Recorder{});
+  trainer.run();
+  // After one step, Adam's moments are 0.1 g and 0.001 g^2.
+  Numbers first, second;
+  for (const double norm : recorder.values("parameters/grad/l2")) {
+    first.push_back(0.1 * norm);
+    second.push_back(0.001 * norm * norm);
+  }
+  REQUIRE(first.size() == 4);
+  check_close(recorder.values("parameters/exp_avg/l2"), first, 0, 1e-5);
+  check_close(recorder.values("parameters/exp_avg_sq/l1"), second, 0, 1e-5);
+  CHECK(recorder.values("parameters/exp_avg/channel_rms_index") ==
+        recorder.values("parameters/grad/channel_rms_index"));
+  CHECK(recorder.values("parameters/update/dead_channels") == recorder.values("parameters/grad/dead_channels"));
+}

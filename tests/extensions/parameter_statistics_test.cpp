@@ -314,3 +314,15 @@ TEST_CASE("a statistic of the user's own may be called kurtosis unless the built
   const CustomStatistic own{"kurtosis", [](std::span<const double>) { return 7.0; }};
   CHECK(train({.custom = {own}}).values("parameters/grad/kurtosis") == Numbers{7});
 }
+
+TEST_CASE("a parameter's channels are its rows", "[device]") {
+  ExtensionManager manager{{{"w", floats({0, 0, 1, -1, 2, 0, 0, -9}).reshape({4, 2})}}};
+  manager.extend(ParameterStatistics{{.grad = false, .channels = true}});
+  const Recorder& recorder = manager.extend(Recorder{});
+  manager.step([](Context&) {});
+  manager.finish();
+  CHECK(recorder.values("parameters/data/channel_absmax_ratio") == Numbers{6});
+  CHECK(recorder.values("parameters/data/channel_absmax_index") == Numbers{3});
+  CHECK(recorder.values("parameters/data/dead_channels") == Numbers{0.25});
+  CHECK(train({}).values("parameters/data/dead_channels").empty());
+}

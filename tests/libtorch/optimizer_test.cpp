@@ -373,3 +373,20 @@ TEST_CASE("LibTorch's allocator gives memory that lives as long as its pointer",
   CHECK(libtorch::allocate(8, device()) != memory);
   CHECK(floats_there.to_host() == Numbers{1, 2});
 }
+
+TEST_CASE("the optimizer's state is watched under the names that PyTorch gives it") {
+  const auto record = [](Pair& pair, torch::optim::Optimizer&& optimizer) {
+    Trainer trainer{libtorch::updater(pair, optimizer, 0, [&](Context&) { return pair.linear_loss(); }), iterations(2)};
+    trainer.extend(ParameterStatistics{{.optimizer_state = true}});
+    const Recorder& recorder = trainer.extend(Recorder{});
+    trainer.run();
+    return recorder;
+  };
+  Pair pair;
+  const Recorder adam = record(pair, torch::optim::AdamW{pair.parameters()});
+  check_close(adam.values("parameters/exp_avg/mean"), {0.1, 1, 0.19, 1.9}, 1e-12);
+  check_close(adam.values("parameters/exp_avg_sq/mean"), {0.001, 0.1, 0.001999, 0.1999}, 1e-12);
+  CHECK(adam.values("parameters/max_exp_avg_sq/mean").empty());
+  const Recorder sgd = record(pair, SGD{pair.parameters(), SGDOptions{1}.momentum(0.5)});
+  CHECK(sgd.values("parameters/momentum_buffer/mean") == Numbers{1, 10, 1.5, 15});
+}

@@ -80,6 +80,20 @@ def assert_reported(folder, group, truth, rtol=1e-6, but=None):
                 np.testing.assert_allclose(reported[at][name], function(values.ravel()), rtol, slack, err_msg=where)
 
 
+def assert_channels(folder, group, truth, axis):
+    """As assert_reported, for the summaries of the slices along `axis`."""
+    names = ["channel_absmax_ratio", "channel_absmax_index", "channel_rms_ratio", "channel_rms_index", "dead_channels"]
+    reported = [table(folder, f"{group}/{name}") for name in names]
+    for at, tensors in truth.items():
+        for name, values in tensors.items():
+            rows = np.moveaxis(values, axis, 0).reshape(values.shape[axis], -1)
+            absmax, rms = np.abs(rows).max(1), np.sqrt(np.square(rows).mean(1))
+            with np.errstate(all="ignore"):
+                ratios = [one.max() / np.median(one) for one in (absmax, rms)]
+            expected = [ratios[0], absmax.argmax(), ratios[1], rms.argmax(), np.mean(absmax == 0)]
+            np.testing.assert_allclose([one[at][name] for one in reported], expected, 1e-6, err_msg=f"{name} at {at}")
+
+
 def script(folder, code, *arguments):
     """Runs code in a new interpreter that has this module's names."""
     path = Path(folder) / "script.py"

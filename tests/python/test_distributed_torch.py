@@ -3,7 +3,7 @@
 import pickle
 
 import pytest
-from loops import assert_reported, read, script, table
+from loops import assert_channels, assert_reported, read, script, table
 
 JOB = """
 import contextlib, pickle
@@ -31,7 +31,8 @@ def one_run(way, rank, mesh):
     model = wrapped(way, inner, mesh)
     optimizer = torch.optim.Adam(model.parameters(), 0.01, foreach=False)
     truth = {"data": {}, "grad": {}, "update": {}, "loss": []}
-    with spotter.torch.watch(model, optimizer, way, update=True, fingerprints=True, activations="4") as run:
+    options = dict(update=True, fingerprints=True, channels=True, activations="4")
+    with spotter.torch.watch(model, optimizer, way, **options) as run:
         run.extend(spotter.SkipSpikes(window=3, deviations=100))
         for step, parts in enumerate([1, 2, 3, 1, 1, 1], 1):
             for part in range(parts):
@@ -72,6 +73,7 @@ def test_whole_tensors_are_measured_exactly(job, way):
     truth = pickle.loads((job / f"{way}-0.pickle").read_bytes())
     for group in ("data", "grad", "update"):
         assert_reported(job / way, f"parameters/{group}", truth[group])
+        assert_channels(job / way, f"parameters/{group}", truth[group], 0)
     assert read(job / way, "main/loss").tolist() == [1.5, 2.5, 3.5, 4.5, 5.5, 6.5]
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from loops import assert_reported, batch, loss_of, network, numbers, table
+from loops import assert_channels, assert_reported, batch, loss_of, network, numbers, table
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
@@ -40,13 +40,14 @@ def test_outputs_before_an_in_place_relu_and_under_checkpoints(tmp_path, way):
 def test_all_micro_batches_of_a_step_count(tmp_path):
     model, parts = network(), [batch(1, 5), 3 + batch(2, 9), batch(3, 2)]
     truths = [true_taps(model, part) for part in parts]
-    with watch(model, None, tmp_path, activations=True) as run:
+    with watch(model, None, tmp_path, activations=True, channels=True) as run:
         for part in parts:
             model(part).square().mean().backward()
         run.step()
     for side, group in enumerate(["output", "grad"]):
         whole = {name: np.concatenate([truth[side][name] for truth in truths]) for name in truths[0][side]}
         assert_reported(tmp_path, f"activations/{group}", {1: whole}, but="percentiles")
+        assert_channels(tmp_path, f"activations/{group}", {1: whole}, -1)
 
 
 def test_a_nan_in_the_first_micro_batch_is_traced_to_its_module(tmp_path):

@@ -138,3 +138,49 @@ TEST_CASE("findings from before the first step reach every extension and reporte
   CHECK(rules.seen == Events{"prepare", "initialize", "run"});
   CHECK(std::ranges::count(events, "on_finding") == 3);
 }
+
+TEST_CASE("after reopen_gradients, taps count and before_update runs again") {
+  Events events;
+  ExtensionManager manager;
+  manager.extend(CallLog{events});
+  Context& context = manager.begin_step();
+  CHECK(context.before_update());
+  CHECK(!context.tapping());
+  events.clear();
+  CHECK(context.before_update());
+  CHECK(events.empty());
+  context.reopen_gradients();
+  CHECK(context.tapping());
+  CHECK(context.before_update());
+  CHECK(std::ranges::count(events, "before_update") == 1);
+  manager.end_step();
+  CHECK_THROWS_WITH(context.reopen_gradients(), says("only the step calls it"));
+}
+
+TEST_CASE("a cancelled step is not counted and leaves no value") {
+  ExtensionManager manager;
+  const Recorder& recorder = manager.extend(Recorder{});
+  whole_step(manager.begin_step());
+  manager.cancel_step();
+  CHECK_THROWS_WITH(manager.cancel_step(), says("begin_step"));
+  manager.step(count_up);
+  manager.finish();
+  CHECK(recorder.iterations("main/x") == Iterations{1});
+  CHECK(recorder.values("main/loss").empty());
+  CHECK(manager.progress().examples == 1);
+}
+
+TEST_CASE("the manager's saved state counts an open step once it has called before_update") {
+  const bool updated = GENERATE(false, true);
+  ExtensionManager manager;
+  manager.step(count_up);
+  Context& context = manager.begin_step();
+  if (updated) CHECK(context.before_update());
+  SavedState state = manager.save_state();
+  manager.end_step();
+
+  ExtensionManager resumed;
+  resumed.extend(Checkpoint{state, -1});
+  resumed.start();
+  CHECK(resumed.progress().iteration == (updated ? 2 : 1));
+}

@@ -17,40 +17,44 @@ namespace {
 struct Description {
   std::string_view name;
   std::vector<std::pair<std::string_view, double*>> numbers;
-  std::vector<std::string_view> states{};
+  /// The name of each tensor in a snapshot, and in PyTorch.
+  std::vector<std::pair<std::string_view, std::string_view>> states{};
 };
 
 template <class Rule>
 Description describe_adam(std::string_view name, Rule& r) {
-  Description description{name, {{"lr", &r.lr}, {"beta1", &r.beta1}, {"beta2", &r.beta2}, {"eps", &r.eps}}, {"m", "v"}};
-  if (r.amsgrad) description.states.emplace_back("largest_v");
+  Description description{name,
+                          {{"lr", &r.lr}, {"beta1", &r.beta1}, {"beta2", &r.beta2}, {"eps", &r.eps}},
+                          {{"m", "exp_avg"}, {"v", "exp_avg_sq"}}};
+  if (r.amsgrad) description.states.emplace_back("largest_v", "max_exp_avg_sq");
   return description;
 }
 
 Description describe(UpdateRule& rule) {
   return std::visit(
-      Overloaded{[](SGD& r) {
-                   return Description{"SGD", {{"lr", &r.lr}}};
-                 },
-                 [](MomentumSGD& r) {
-                   return Description{"MomentumSGD", {{"lr", &r.lr}, {"momentum", &r.momentum}}, {"v"}};
-                 },
-                 [](NesterovAG& r) {
-                   return Description{"NesterovAG", {{"lr", &r.lr}, {"momentum", &r.momentum}}, {"v"}};
-                 },
-                 [](AdaGrad& r) {
-                   return Description{"AdaGrad", {{"lr", &r.lr}, {"eps", &r.eps}}, {"h"}};
-                 },
-                 [](RMSprop& r) {
-                   return Description{"RMSprop", {{"lr", &r.lr}, {"alpha", &r.alpha}, {"eps", &r.eps}}, {"s"}};
-                 },
-                 [](Adam& r) { return describe_adam("Adam", r); },
-                 [](AdamW& r) {
-                   Description description = describe_adam("AdamW", r);
-                   description.numbers.insert(description.numbers.end(),
-                                              {{"eta", &r.eta}, {"weight_decay_rate", &r.weight_decay_rate}});
-                   return description;
-                 }},
+      Overloaded{
+          [](SGD& r) {
+            return Description{"SGD", {{"lr", &r.lr}}};
+          },
+          [](MomentumSGD& r) {
+            return Description{"MomentumSGD", {{"lr", &r.lr}, {"momentum", &r.momentum}}, {{"v", "momentum_buffer"}}};
+          },
+          [](NesterovAG& r) {
+            return Description{"NesterovAG", {{"lr", &r.lr}, {"momentum", &r.momentum}}, {{"v", "momentum_buffer"}}};
+          },
+          [](AdaGrad& r) {
+            return Description{"AdaGrad", {{"lr", &r.lr}, {"eps", &r.eps}}, {{"h", "sum"}}};
+          },
+          [](RMSprop& r) {
+            return Description{"RMSprop", {{"lr", &r.lr}, {"alpha", &r.alpha}, {"eps", &r.eps}}, {{"s", "square_avg"}}};
+          },
+          [](Adam& r) { return describe_adam("Adam", r); },
+          [](AdamW& r) {
+            Description description = describe_adam("AdamW", r);
+            description.numbers.insert(description.numbers.end(),
+                                       {{"eta", &r.eta}, {"weight_decay_rate", &r.weight_decay_rate}});
+            return description;
+          }},
       rule);
 }
 
@@ -184,6 +188,17 @@ std::optional<Value> Optimizer::gradient_norm() const {
   return state_->clipped_norm.size() > 0 ? std::optional<Value>{state_->clipped_norm} : std::nullopt;
 }
 
+std::vector<StateTensor> Optimizer::state(const Weights& weights) const {
+  std::vector<StateTensor> all;
+  for (const NamedWeight& named : weights) {
+    const auto memory = state_->memories.find(named.name);
+    if (memory == state_->memories.end()) continue;
+    for (std::size_t index = 0; const Tensor& tensor : memory->second.tensors)
+      all.push_back({named.name, std::string{state_->description.states[index++].second}, tensor});
+  }
+  return all;
+}
+
 Hyperparameters Optimizer::hyperparameters() const {
   Hyperparameters all;
   for (const auto& [name, value] : state_->description.numbers) all.emplace(name, *value);
@@ -217,7 +232,7 @@ void Optimizer::serialize(const Serializer& fields, const Weights& weights) {
     State::Memory& memory = fields.saving() || fields.loading() ? state_->memory_of(named) : stand_in;
     saved("updates", memory.updates);
     for (std::size_t index = 0; index < description.states.size(); ++index)
-      saved(description.states[index], memory.tensors[index]);
+      saved(description.states[index].first, memory.tensors[index]);
   }
 }
 

@@ -79,6 +79,9 @@ void StandardUpdater::update(Context& context) {
     for (std::int64_t batch = 0; batch < options_.accumulate; ++batch) {
       if (batch > 0) metrics = compute_gradients(context);
       for (const auto& [key, value] : metrics) summaries[key].add(value);
+      // The loop asks only for the last batch's taps.
+      if (batch + 1 == options_.accumulate || !context.tapping()) continue;
+      for (const Tap& tap : taps()) context.tap(tap.name, tap.tensor, tap.options);
     }
     metrics.clear();
     for (const auto& [key, summary] : summaries) metrics.emplace_back(key, summary.mean());
@@ -194,6 +197,18 @@ std::vector<Tap> StandardUpdater::taps() const {
       tap.name = qualified(trainee.name, tap.name);
       if (tap.options.grad) tap.options.loss_scale = options_.loss_scale / static_cast<double>(options_.accumulate);
       all.push_back(std::move(tap));
+    }
+  }
+  return all;
+}
+
+std::vector<StateTensor> StandardUpdater::optimizer_state() const {
+  const std::vector<Weights> owned = owned_weights();
+  std::vector<StateTensor> all;
+  for (std::size_t index = 0; index < owned.size(); ++index) {
+    for (StateTensor& state : trainees_[index].optimizer.state(owned[index])) {
+      state.parameter = qualified(trainees_[index].name, state.parameter);
+      all.push_back(std::move(state));
     }
   }
   return all;

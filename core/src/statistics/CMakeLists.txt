@@ -14,3 +14,7 @@ if(SPOTTER_HAS_CUDA)
   target_link_libraries(spotter_cuda PRIVATE spotter_statistics_cuda)
   add_subdirectory(cuda)
 endif()
+
+target_sources(spotter_statistics_objects PRIVATE
+  merge.cpp channels/channels.cpp channels/cpu.cpp channels/cpu_kernels.cpp channels/summary.cpp)
+set_property(SOURCE channels/cpu_kernels.cpp PROPERTY SKIP_PRECOMPILE_HEADERS ON)

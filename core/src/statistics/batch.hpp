@@ -76,6 +76,8 @@ class Batch {
   /// Queues the copy of each group's records.
   [[nodiscard]] Statistics results(const std::vector<Tensor>& records) const;
 
+  [[nodiscard]] static const Contents& contents_of(const Statistics& results) { return *results.contents_; }
+
   /// Blocks.
   [[nodiscard]] static Records records_of(const Statistics& results);
   [[nodiscard]] static Statistics results(Records records, const StatisticsOptions& options);

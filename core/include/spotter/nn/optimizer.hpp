@@ -131,6 +131,9 @@ class SPOTTER_API Optimizer {
   /// The norm that GradientClipping or NonFiniteGuard found in the last update, before any clipping. Does not block.
   [[nodiscard]] std::optional<Value> gradient_norm() const;
 
+  /// The tensors that it keeps for those of these weights that it has updated, under PyTorch's names.
+  [[nodiscard]] std::vector<StateTensor> state(const Weights& weights) const;
+
   /// The rule's numbers, by the names of its fields.
   [[nodiscard]] Hyperparameters hyperparameters() const;
 

@@ -41,6 +41,7 @@ class SPOTTER_API StandardUpdater : public Updater {
   void set_hyperparameter(std::string_view name, double value) override;
   [[nodiscard]] std::vector<LayerOutline> outline() const override;
   [[nodiscard]] std::vector<Tap> taps() const override;
+  [[nodiscard]] std::vector<StateTensor> optimizer_state() const override;
   void serialize(const Serializer& fields) override;
 
  protected:

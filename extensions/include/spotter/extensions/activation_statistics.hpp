@@ -22,14 +22,18 @@ struct ActivationStatisticsOptions {
   std::vector<std::string> exclude{};
   std::vector<DType> low_precision{};
 
-  /// Also summarise the absmax and the RMS of each output's units.
+  /// Also summarise the absmax and the RMS of each tensor's units, which run along TapOptions::unit_dimension.
   bool channels = false;
+
+  /// Cover all of a step's taps with one name, such as its micro-batches. See merge_statistic() for what can be merged.
+  bool merge = false;
 };
 
 /// Reports exact statistics of a step's taps, as the tables "activations/output/mean", "activations/grad/l2" and so on.
 /// "output/dead" is the share of a ReLU's units that are zero for the whole batch, and "output/saturated" that of Tanh
 /// and Sigmoid outputs in the outer hundredth of their range on either side. Of two taps with one name the later
-/// counts. It does not wait for a GPU, and in a job of several ranks it sees the examples of rank 0.
+/// counts, but they are merged if `merge` is set or the earlier has a NaN or +inf. "batches" is the number of taps that
+/// a row covers. It does not wait for a GPU, and in a job of several ranks it sees the examples of rank 0.
 class SPOTTER_API ActivationStatistics final : public Extension {
  public:
   /// Throws ArgumentError for an option out of range.

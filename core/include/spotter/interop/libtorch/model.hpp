@@ -88,6 +88,19 @@ class Adapter : public Base {
     return all;
   }
 
+  [[nodiscard]] std::vector<StateTensor> optimizer_state() const override {
+    if (optimizer_ == nullptr) return {};
+    std::vector<StateTensor> all;
+    for (const NamedTensor& named : tensors_.all()) {
+      const auto state = optimizer_->state().find(named.tensor.unsafeGetTensorImpl());
+      if (state == optimizer_->state().end() || !state->second) continue;
+      for (const auto& [name, tensor] : tensors_of(*state->second)) {
+        if (tensor.defined()) all.push_back({named.name, name, view(tensor)});
+      }
+    }
+    return all;
+  }
+
   [[nodiscard]] Stream stream() const override { return libtorch::current_stream(devices_of(tensors_.all()).front()); }
 
   [[nodiscard]] Hyperparameters hyperparameters() const override {

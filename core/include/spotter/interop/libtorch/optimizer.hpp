@@ -23,6 +23,23 @@ bool visit_options(torch::optim::OptimizerOptions& options, Function function) {
          as(dynamic_cast<RMSpropOptions*>(&options)) || as(dynamic_cast<LBFGSOptions*>(&options));
 }
 
+/// What one of LibTorch's optimizers keeps for a parameter, by its name in Python. Some may be undefined.
+inline std::vector<std::pair<std::string, at::Tensor>> tensors_of(const torch::optim::OptimizerParamState& state) {
+  using namespace torch::optim;
+  const auto of_adam = [](const auto& adam) -> std::vector<std::pair<std::string, at::Tensor>> {
+    return {{"exp_avg", adam.exp_avg()}, {"exp_avg_sq", adam.exp_avg_sq()}, {"max_exp_avg_sq", adam.max_exp_avg_sq()}};
+  };
+  if (const auto* adam = dynamic_cast<const AdamParamState*>(&state)) return of_adam(*adam);
+  if (const auto* adam = dynamic_cast<const AdamWParamState*>(&state)) return of_adam(*adam);
+  if (const auto* sgd = dynamic_cast<const SGDParamState*>(&state))
+    return {{"momentum_buffer", sgd->momentum_buffer()}};
+  if (const auto* adagrad = dynamic_cast<const AdagradParamState*>(&state)) return {{"sum", adagrad->sum()}};
+  if (const auto* rms = dynamic_cast<const RMSpropParamState*>(&state))
+    return {
+        {"square_avg", rms->square_avg()}, {"momentum_buffer", rms->momentum_buffer()}, {"grad_avg", rms->grad_avg()}};
+  return {};
+}
+
 struct GroupOption {
   double value;
   std::function<void(double)> set;

@@ -16,11 +16,13 @@ inline at::Tensor tap(Context& context, std::string_view name, at::Tensor output
   context.tap(name, view(output), {.activation = options.activation, .unit_dimension = options.unit_dimension});
   // A hook on a leaf would outlive the step.
   if (!output.grad_fn()) return output;
-  output.register_hook([&context, name = std::string{name}, scale = options.loss_scale](const at::Tensor& gradient) {
+  output.register_hook([&context, name = std::string{name}, options](const at::Tensor& gradient) {
     // The training thread waits for the backward pass, but that has a thread for each device.
     static std::mutex mutex;
     const std::lock_guard lock{mutex};
-    if (gradient.defined()) context.tap(name, view(gradient), {.grad = true, .loss_scale = scale});
+    if (!gradient.defined()) return;
+    context.tap(name, view(gradient),
+                {.grad = true, .unit_dimension = options.unit_dimension, .loss_scale = options.loss_scale});
   });
   return output;
 }
