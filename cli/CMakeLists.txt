@@ -1,18 +1,15 @@
 # The page is one string in the program.
-set(page_parts page/page.html page/page.css page/charts.js page/sections.js)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page_parts})
-file(READ page/page.html page)
-file(READ page/page.css style)
-file(READ page/charts.js charts)
-file(READ page/sections.js sections)
-string(CONFIGURE "${page}" page @ONLY)
-configure_file(page/page_text.hpp.in page_text.hpp @ONLY)
+file(GLOB page_parts CONFIGURE_DEPENDS page/*.html page/*.css page/*.js)
+add_custom_command(OUTPUT page_text.cpp DEPENDS page/embed.cmake ${page_parts} COMMAND
+  ${CMAKE_COMMAND} -DOUTPUT=${CMAKE_CURRENT_BINARY_DIR}/page_text.cpp -P ${CMAKE_CURRENT_SOURCE_DIR}/page/embed.cmake)
 
 spotter_module(cli USES runtime statistics training interop extensions reporters INTERNALS support)
 target_sources(spotter_cli_objects PRIVATE
   check.cpp export.cpp html.cpp main.cpp show.cpp stats.cpp page/run_data.cpp)
 target_sources(spotter_cli_objects PRIVATE
   inputs.cpp diff/checkpoints.cpp diff/diff.cpp diff/distance.cpp diff/names.cpp diff/paired_reports.cpp diff/reports.cpp)
+target_sources(spotter_cli_objects PRIVATE
+  quantities.cpp show_tensors.cpp standouts.cpp tensor_names.cpp page/thinning.cpp page_text.cpp)
 target_include_directories(spotter_cli_objects PRIVATE . ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(spotter_cli_objects PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 # The flag parser takes long to optimise and runs once.

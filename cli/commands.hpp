@@ -3,6 +3,7 @@
 // The subcommands. Each prints to standard output, and throws for a failure.
 
 #include <filesystem>
+#include <optional>
 #include <spotter/statistics/options.hpp>
 #include <string>
 #include <vector>
@@ -38,6 +39,12 @@ bool diff(const DiffFlags& flags);
 struct ShowFlags {
   std::filesystem::path report;
   bool follow = false;
+  /// Shell patterns for the tensors to list.
+  std::vector<std::string> include;
+  /// "name", or a column such as "grad/l2".
+  std::string sort;
+  /// Of each table; 0 is all.
+  std::optional<std::size_t> rows;
 };
 
 void show(const ShowFlags& flags);
@@ -45,6 +52,9 @@ void show(const ShowFlags& flags);
 struct HtmlFlags {
   std::vector<std::filesystem::path> reports;
   std::filesystem::path output;
+  bool follow = false;
+  /// Shell patterns for the tensors to keep.
+  std::vector<std::string> include;
 };
 
 void html(const HtmlFlags& flags);

@@ -51,12 +51,19 @@ void add_commands(CLI::App& app, int& status) {
     auto [command, flags] = add_command<ShowFlags>(app, "show", "Summarise a report in the terminal", show);
     command.add_option("REPORT", flags.report, "An HDF5 report")->required();
     command.add_flag("--follow", flags.follow, "Show it again whenever it changes, until Ctrl-C");
+    command.add_option("--include", flags.include, "Only tensors that match a shell pattern; may be repeated")
+        ->allow_extra_args(false);
+    command.add_option("--sort", flags.sort, "name, or a column such as grad/l2 or update/ratio, largest first");
+    command.add_option("--rows", flags.rows, "Tensors to list in each table; 0 is all")->check(CLI::Range(0, 1000000));
   }
   {
     auto [command, flags] =
         add_command<HtmlFlags>(app, "html", "Write reports as one page that needs no network", html);
     command.add_option("REPORT", flags.reports, "HDF5 reports, at most 16")->required()->expected(1, 16);
     command.add_option("-o,--output", flags.output, "The page to write")->required();
+    command.add_flag("--follow", flags.follow, "Rewrite it whenever a report changes, until Ctrl-C");
+    command.add_option("--include", flags.include, "Only tensors that match a shell pattern; may be repeated")
+        ->allow_extra_args(false);
   }
   {
     auto [command, flags] =

@@ -10,18 +10,24 @@
 
 namespace spotter::cli {
 
-/// Calls `visit(row, cells)` for each row of a column, in order.
-template <class Visit>
-void for_each_row(const ReportReader& report, const ReportColumn& column, Visit visit) {
+/// Calls `visit(row, cells)` for each row of a column, in order. `read(begin, end)` gives a block of rows.
+template <class Read, class Visit>
+void for_each_row_read(const ReportColumn& column, const Read& read, Visit visit) {
   constexpr std::size_t cells_at_once = std::size_t{1} << 20;
   const auto width = static_cast<std::size_t>(column.shape.elements());
   // A power of two, so that blocks end where the file's chunks do.
   const std::size_t block = std::bit_floor(std::max<std::size_t>(cells_at_once / std::max<std::size_t>(width, 1), 1));
   for (std::size_t begin = 0; begin < column.iterations.size(); begin += block) {
     const std::size_t end = std::min(begin + block, column.iterations.size());
-    const std::vector<double> cells = report.read(column.key, begin, end);
+    const std::vector<double> cells = read(begin, end);
     for (std::size_t row = begin; row < end; ++row) visit(row, std::span{cells}.subspan((row - begin) * width, width));
   }
+}
+
+template <class Visit>
+void for_each_row(const ReportReader& report, const ReportColumn& column, Visit visit) {
+  for_each_row_read(
+      column, [&](std::size_t begin, std::size_t end) { return report.read(column.key, begin, end); }, visit);
 }
 
 /// Whether it has a single number in each row, other than the run's own clock.

@@ -8,7 +8,17 @@ namespace spotter::cli {
 
 using namespace detail::support;
 
-/// What the page draws of one report, thinned to about `bytes` of JSON.
-Json run_data(const ReportReader& report, const std::string& name, double bytes);
+struct RunRequest {
+  std::string name;
+  /// Of JSON, about.
+  double bytes;
+  /// Shell patterns for the tensors to keep; none keeps all.
+  std::vector<std::string> include;
+  /// Iterations that thinning should leave as they are, beside those of the first findings.
+  std::vector<std::int64_t> marks;
+};
+
+/// What the page draws of one report.
+Json run_data(const ReportReader& report, RunRequest request);
 
 }  // namespace spotter::cli

@@ -25,6 +25,7 @@ from spotter._built_in import (
 )
 from spotter._extension import Context, Extension, Finding, Tap
 from spotter._messages import ArgumentError, DeviceError, Error, FileError, NonNumberError
+from spotter._notebook import show
 from spotter._reports import open_report
 from spotter._statistics import stats
 from spotter._triggers import Trigger, after, any_of, every, manual_schedule, max_value, min_value, once, when
@@ -63,6 +64,7 @@ __all__ = [
     "min_value",
     "once",
     "open_report",
+    "show",
     "stats",
     "when",
 ]

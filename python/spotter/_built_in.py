@@ -176,3 +176,7 @@ class TensorBoardReporter(BuiltIn):
     keys: Sequence[str] = ("*",)
     """Shell patterns. A table gives a curve for each of its cells, which can be thousands."""
     overwrite: bool = False
+    table_interval: int = 1
+    """Writes a table at most once in so many iterations. Numbers are always written."""
+    tensors: Sequence[str] = ("*",)
+    """Shell patterns for the labels of tables, such as the names of parameters."""

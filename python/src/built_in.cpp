@@ -140,6 +140,8 @@ BuiltIn tensorboard_reporter(Options& read, const std::string& folder) {
   TensorBoardOptions options;
   read("keys", options.keys);
   read("overwrite", options.overwrite);
+  read("table_interval", options.table_interval);
+  read("tensors", options.tensors);
   return make<TensorBoardReporter>(folder, options);
 }
 

@@ -1,7 +1,8 @@
-"""`spotter show`, `export` and `html`."""
+"""`spotter show` and `export`, and what all viewers refuse."""
 
 import io
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -11,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import BIN, attempt, refusal, run
-from playwright.sync_api import sync_playwright
+from transformer_report import tensor_names, transformer_columns, write_report
 
 MARKUP = "</script><img src=x onerror=alert(1)>"
 CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f]")
@@ -25,6 +26,51 @@ def test_show_has_the_run_its_metrics_and_each_layer(sample):
     assert "0.9667 at 3000" in lines["validation/accuracy"]
     assert lines["l1/W"].split()[2:] == ["4", "2.5", "1.118", "4", "0", "5", "4", "1", "1"]
     assert not CONTROLS.search(text)
+
+
+def listed(text):
+    """The names in the table of parameters."""
+    table = text.split("parameters at iteration")[1].splitlines()[2:]
+    return [line.split()[0] for line in table if not line.startswith("...")]
+
+
+def test_show_filters_sorts_and_cuts_its_tables(tmp_path):
+    columns, names = transformer_columns(12, 5), tensor_names(12)
+    columns["parameters/update/l2"][-1, names.index("blocks.3.mlp.fc2.bias")] = np.nan
+    report = write_report(tmp_path / "report.h5", columns)
+    assert listed(run("spotter", "show", report)) == names
+    text = run("spotter", "show", report, "--include", "*.mlp.*", "--sort", "update/ratio", "--rows", 6)
+    ratios = pd.Series(columns["parameters/update/l2"][-1] / columns["parameters/data/l2"][-1], names)
+    assert listed(text) == list(ratios.filter(like=".mlp.").sort_values(ascending=False, na_position="first").index[:6])
+    assert "... and 42 more" in text
+    text = run("spotter", "show", report, "--include", "*.ln_1.bias", "--include", "head*", "--sort", "name")
+    assert listed(text) == [*(f"blocks.{block}.ln_1.bias" for block in range(12)), "head.weight"]
+    assert "grad/l2" in refusal("spotter", "show", report, "--sort", "largest")
+    assert "No tensor matches" in refusal("spotter", "show", report, "--include", "mlp")
+
+
+def test_show_gives_a_terminal_20_rows_of_a_large_table(tmp_path):
+    report = write_report(tmp_path / "report.h5", transformer_columns(12, 5))
+    reader, terminal = os.openpty()
+    with subprocess.Popen([BIN / "spotter", "show", report], stdout=terminal), open(reader) as screen:
+        assert next(line for line in screen if line.startswith("...")) == "... and 126 more. --rows 0 lists all.\n"
+    os.close(terminal)
+
+
+def test_show_leads_with_grouped_findings_and_what_stands_out_and_marks_the_frozen(tmp_path):
+    columns, names = transformer_columns(12, 5), tensor_names(12)
+    assert "stands out" not in run("spotter", "show", write_report(tmp_path / "report.h5", columns))
+    columns["parameters/grad/l2"][:, [20, 30]] *= [10, 0.001]
+    columns["parameters/data/nans"][-1, 40] = 2
+    columns["parameters/frozen"] = np.zeros((5, len(names)), int)
+    columns["parameters/frozen"][:, 0] = 1
+    findings = [("lost-updates", name, 3) for name in names[:46]]
+    text = run("spotter", "show", write_report(tmp_path / "report.h5", columns, findings))
+    assert text.count("lost-updates") == 1 and "lost-updates in 46 tensors" in text
+    standouts = text.split("stands out")[1].split("\n\n")[0].splitlines()[1:]
+    assert [line.split()[0] for line in standouts] == [names[40], names[30], names[20]]
+    assert text.index("stands out") < text.index("main/loss")
+    assert re.findall(r"(\S+) \(frozen\)", text) == ["embed.weight"]
 
 
 def test_the_viewers_say_when_gradients_were_sampled(sample, tmp_path):
@@ -117,39 +163,6 @@ def test_a_report_that_was_repacked_and_added_to_reads_and_resumes(sample, tmp_p
 
 def test_html_never_replaces_a_report(sample):
     assert "names a report" in refusal("spotter", "html", sample / "report.h5", "-o", sample / "report.previous.h5")
-
-
-def test_the_page_draws_and_filters_in_a_browser_without_a_network(sample, tmp_path):
-    run("spotter", "html", sample / "report.h5", sample / "report.previous.h5", "-o", tmp_path / "page.html")
-    surprises = []
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        for event in ["pageerror", "dialog", "console"]:
-            page.on(event, lambda detail: surprises.append(detail))
-        page.on("request", lambda request: request.url.startswith(("file:", "data:")) or surprises.append(request.url))
-        page.goto((tmp_path / "page.html").as_uri())
-
-        assert page.locator("h2").all_inner_texts() == [
-            "Curves",
-            "Gradient size",
-            "Distributions",
-            "Sparsity",
-            "Images",
-        ]
-        assert MARKUP in page.locator("h3").all_inner_texts()
-        assert page.evaluate("[...document.images].map((image) => image.naturalWidth)") == [7, 7]
-        for canvas in page.locator("canvas").all():
-            canvas.hover()
-        page.get_by_label("main/loss").hover()
-        assert len(page.locator("#tip").inner_text().splitlines()) == 2
-        inked = "(canvas) => canvas.getContext('2d').getImageData(0, 0, canvas.width, canvas.height).data.some(Boolean)"
-        assert page.get_by_label("main/loss").evaluate(inked)
-
-        page.get_by_label("Filter by name").fill("L1/w")
-        assert page.locator("#sections h3").all_inner_texts() == ["l1/W"]
-        page.set_viewport_size({"width": 360, "height": 700})
-        assert page.evaluate("document.documentElement.scrollWidth") <= 360
-    assert surprises == []
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,11 @@
 // How large a report is, and how large it may be.
 
+#include <fstream>
 #include <spotter/extensions.hpp>
 #include <spotter/nn/random.hpp>
 #include <spotter/reporters.hpp>
 
+#include "support/notices.hpp"
 #include "support/reports.hpp"
 #include "support/runs.hpp"
 
@@ -26,6 +28,32 @@ double bytes_of(const std::filesystem::path& path, int tensors, std::int64_t ste
   while (manager.running()) manager.step([&](Context&) { all.copy_from(random.normal(all.shape())); });
   manager.finish();
   return static_cast<double>(file_size(path));
+}
+
+/// The bytes of the events of a table of the tensors "W0" to "W9", in a run that ends early after 100 steps.
+std::string events_of(const TensorBoardOptions& options, std::int64_t length = 100) {
+  const ScratchFolder folder;
+  Axis names{"parameter"};
+  for (int index = 0; index < 10; ++index) names.labels.push_back("W" + std::to_string(index));
+  const Value table = Value{Tensor::zeros({10})}.with_axes({std::make_shared<const Axis>(names)});
+  ExtensionManager manager{std::vector<Parameter>{}, {.length = iterations(length)}};
+  manager.extend(TensorBoardReporter{folder / "events", options});
+  for (int step = 0; step < 100; ++step) {
+    manager.step([&](Context& context) {
+      context.report("loss", 1);
+      context.report("t/norm", table);
+    });
+  }
+  manager.finish();
+  const std::filesystem::directory_iterator only{folder / "events"};
+  std::ifstream file{only->path(), std::ios::binary};
+  return {std::istreambuf_iterator<char>{file}, {}};
+}
+
+int count_of(const std::string& text, const std::string& part) {
+  int count = 0;
+  for (std::size_t at = text.find(part); at != std::string::npos; at = text.find(part, at + 1)) ++count;
+  return count;
 }
 
 void record(const ScratchFolder& folder, const std::function<void(Context&)>& step) {
@@ -124,4 +152,24 @@ TEST_CASE("findings are kept across commits and cut by a resume") {
   CHECK(run(3) == "123");
   CHECK(run(6) == "123456");
   CHECK(run(7) == "1234567");
+}
+
+TEST_CASE("TensorBoard's tables can be written less often and for fewer tensors, and its numbers stay") {
+  const std::string events = events_of({.table_interval = 25, .tensors = {"W[12]"}});
+  CHECK(count_of(events, "main/loss") == 100);
+  CHECK(count_of(events, "t/norm/W1") == 5);
+  CHECK(count_of(events, "t/norm/") == 10);
+  CHECK_THROWS_AS((TensorBoardReporter{"events", {.table_interval = 0}}), ArgumentError);
+}
+
+TEST_CASE("TensorBoardReporter says once how much it will write, if that is over 100 MB") {
+  const Notices notices;
+  const std::size_t table_bytes = (events_of({}).size() - events_of({.keys = {"main/*"}}).size()) / 100;
+  events_of({.table_interval = 10}, 2'000'000);
+  CHECK(notices.all().empty());
+  events_of({}, 2'000'000);
+  REQUIRE(notices.all().size() == 1);
+  const std::string message = notices.all().front();
+  const double megabytes = std::stod(message.substr(message.find("about ") + 6));
+  CHECK(std::abs(megabytes / static_cast<double>(2 * table_bytes) - 1) < 0.02);
 }

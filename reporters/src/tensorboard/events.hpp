@@ -22,6 +22,9 @@ class Summary {
   void add_histogram(const std::string& tag, const Histogram& histogram);
   void add_image(const std::string& tag, int height, int width, int channels, const std::string& png);
 
+  /// What has been added so far.
+  [[nodiscard]] std::size_t bytes() const { return message_.size(); }
+
   /// Empty if nothing was added.
   [[nodiscard]] std::string record(std::int64_t step) const;
 

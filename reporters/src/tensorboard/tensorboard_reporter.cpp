@@ -6,6 +6,7 @@
 #include <numeric>
 #include <spotter/reporters/images.hpp>
 #include <spotter/reporters/tensorboard_reporter.hpp>
+#include <spotter/runtime/error.hpp>
 #include <spotter/training/column.hpp>
 #include <utility>
 
@@ -13,6 +14,7 @@
 #include "support/run_id.hpp"
 #include "support/text.hpp"
 #include "tensorboard/events.hpp"
+#include "tensorboard/table_pace.hpp"
 
 namespace spotter {
 
@@ -63,8 +65,22 @@ void add_cells(tensorboard::Summary& summary, const std::string& tag, std::span<
     add_cells(summary, fmt::format("{}/{}", tag, place), axes.subspan(1), next);
 }
 
+/// The cells of the chosen labels, or all of them if the first axis has none.
+void add_table(tensorboard::Summary& summary, const Observation::Entry& entry, const std::vector<std::string>& chosen) {
+  const std::span axes{entry.value.axes()};
+  const std::vector<double> cells = entry.value.to_host();
+  const double* next = cells.data();
+  if (axes.empty() || axes[0]->labels.empty()) return add_cells(summary, entry.key, axes, next);
+  const std::vector<std::string>& labels = axes[0]->labels;
+  for (std::size_t index = 0; index < labels.size(); ++index) {
+    next = cells.data() + index * (cells.size() / labels.size());
+    if (matches_any(chosen, labels[index])) add_cells(summary, entry.key + '/' + labels[index], axes.subspan(1), next);
+  }
+}
+
 /// The range, and the sums where they are known, come from the keys beside the histogram's.
-void add_histograms(tensorboard::Summary& summary, const Observation::Entry& entry, const Observation& observation) {
+void add_histograms(tensorboard::Summary& summary, const Observation::Entry& entry, const Observation& observation,
+                    const std::vector<std::string>& chosen) {
   const std::vector<std::string>& names = entry.value.axes()[0]->labels;
   const auto beside = [&](Statistic statistic) {
     const Observation::Entry* const other = observation.find(ColumnInfo{entry}.sibling(name_of(statistic)));
@@ -78,7 +94,7 @@ void add_histograms(tensorboard::Summary& summary, const Observation::Entry& ent
   const std::vector<double> l2 = beside(Statistic::l2);
   const auto bins = static_cast<std::size_t>(entry.value.shape()[1]);
   for (std::size_t index = 0; index < names.size(); ++index) {
-    if (std::isnan(min[index] + max[index])) continue;
+    if (std::isnan(min[index] + max[index]) || !matches_any(chosen, names[index])) continue;
     const std::span<const double> counts = std::span{cells}.subspan(index * bins, bins);
     summary.add_histogram(entry.key + '/' + names[index],
                           {min[index], max[index], mean[index] * std::reduce(counts.begin(), counts.end()),
@@ -99,10 +115,16 @@ struct TensorBoardReporter::Impl {
   std::unique_ptr<WriterLock> lock{};
   std::optional<OpenFile> file{};
   std::string waiting{};
+  tensorboard::TablePace pace{};
 };
 
 TensorBoardReporter::TensorBoardReporter(fs::path folder, TensorBoardOptions options)
-    : impl_{std::make_unique<Impl>(Impl{folder.empty() ? "." : std::move(folder), std::move(options)})} {}
+    : impl_{std::make_unique<Impl>(Impl{folder.empty() ? "." : std::move(folder), std::move(options)})} {
+  if (impl_->options.table_interval >= 1) return;
+  throw ArgumentError{fmt::format("TensorBoardReporter: the table interval is {}, but must be at least 1.",
+                                  impl_->options.table_interval)};
+}
+
 TensorBoardReporter::TensorBoardReporter(TensorBoardReporter&&) noexcept = default;
 TensorBoardReporter::~TensorBoardReporter() = default;
 
@@ -133,6 +155,7 @@ void TensorBoardReporter::open(const RunDescription& run) {
   impl_->file.emplace(folder / name, O_WRONLY | O_CREAT | O_EXCL | O_APPEND);
   impl_->file->append(tensorboard::opening_records(last_kept + 1, !earlier.empty()));
   impl_->lock = std::move(lock);
+  impl_->pace = {impl_->options.table_interval, run.length};
 }
 
 void TensorBoardReporter::write(const Row& row) {
@@ -141,17 +164,19 @@ void TensorBoardReporter::write(const Row& row) {
     if (entry.options.constant || !matches_key(impl_->options.keys, entry.key)) continue;
     const Axes& axes = entry.value.axes();
     const Shape& shape = entry.value.shape();
+    if (!axes.empty() && !impl_->pace.due(entry.key, row.progress.iteration)) continue;
+    const std::size_t before = summary.bytes();
     if (is_image(entry.value)) {
       summary.add_image(entry.key, static_cast<int>(shape[0]), static_cast<int>(shape[1]),
                         shape.rank() == 3 ? static_cast<int>(shape[2]) : 1, to_png(entry.value));
     } else if (axes.size() == 2 && axes[1]->name == "bin") {
-      add_histograms(summary, entry, row.observation);
+      add_histograms(summary, entry, row.observation, impl_->options.tensors);
     } else if (axes.empty() ? entry.value.size() == 1 : axes.back()->name != "exponent") {
-      const std::vector<double> cells = entry.value.to_host();
-      const double* next = cells.data();
-      add_cells(summary, entry.key, axes, next);
+      add_table(summary, entry, impl_->options.tensors);
     }
+    if (!axes.empty()) impl_->pace.wrote(entry.key, row.progress.iteration, summary.bytes() - before);
   }
+  impl_->pace.notice_if_large(row.progress);
   impl_->waiting += summary.record(row.progress.iteration);
   if (impl_->waiting.size() > max_waiting_bytes) impl_->flush();
 }
