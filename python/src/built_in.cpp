@@ -66,6 +66,12 @@ HealthThresholds health_thresholds(const nb::dict& given) {
   read("overfitting", thresholds.overfitting);
   read("loss", thresholds.loss);
   read("validation_loss", thresholds.validation_loss);
+  read("learning_rate", thresholds.learning_rate);
+  read("loss_spike", thresholds.loss_spike);
+  read("growing_activation", thresholds.growing_activation);
+  read("lost_updates", thresholds.lost_updates);
+  read("gradients_not_cleared", thresholds.gradients_not_cleared);
+  read("gradient_underflow", thresholds.gradient_underflow);
   read.expect_no_more("threshold");
   return thresholds;
 }

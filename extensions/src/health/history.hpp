@@ -15,6 +15,13 @@ inline std::optional<double> finite_number(const HealthSample& sample, const std
   return found != sample.numbers.end() && std::isfinite(found->second) ? std::optional{found->second} : std::nullopt;
 }
 
+/// ParameterStatistics reports one once a scale other than 1 was set.
+inline std::optional<double> loss_scale_in(const HealthSample& sample) {
+  const auto found =
+      std::ranges::find_if(sample.numbers, [](const auto& number) { return number.first.ends_with("/loss_scale"); });
+  return found != sample.numbers.end() ? std::optional{found->second} : std::nullopt;
+}
+
 /// Verdicts::memory() as references, for a structured binding. Snapshots hold them by position, so new ones go last.
 template <std::size_t Count>
 auto remember(Verdicts& verdicts, const std::string& name) {

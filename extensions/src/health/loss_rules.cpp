@@ -11,7 +11,7 @@ namespace spotter::detail::health {
 /// samples, which a falling trend hardly affects.
 void loss_spike(const HealthSample& sample, Verdicts& verdicts, const HealthThresholds& limits) {
   constexpr double min_samples = 20;
-  constexpr double min_ratio = 1.5;
+  constexpr double min_ratio = 1.3;
   const std::optional<double> loss = finite_number(sample, limits.loss);
   if (!loss || *loss <= 0) return;
   auto [samples, first, last, level, variance] = remember<5>(verdicts, limits.loss);

@@ -80,12 +80,6 @@ std::optional<Origin> origin_in(const HealthSample& sample, const DiagnosisOptio
   return search.first();
 }
 
-std::optional<double> loss_scale_in(const HealthSample& sample) {
-  const auto found =
-      std::ranges::find_if(sample.numbers, [](const auto& number) { return number.first.ends_with("/loss_scale"); });
-  return found != sample.numbers.end() ? std::optional{found->second} : std::nullopt;
-}
-
 }  // namespace
 
 bool is_broken(const HealthSample& sample, const DiagnosisOptions& options) {

@@ -4,20 +4,29 @@
 
 #include <spotter/training/column.hpp>
 
+#include "health/gradients.hpp"
 #include "health/history.hpp"
-#include "health/narrow_weights.hpp"
+#include "health/narrow_floats.hpp"
 #include "health/row_finder.hpp"
 #include "health/rules.hpp"
 
 namespace spotter::detail::health {
 namespace {
 
-constexpr double smallest_float16 = 0x1p-24;
+constexpr double smallest_float16 = 0x1p-24, smallest_normal_float16 = 0x1p-14;
+
+bool is_on_float16_grid(double number) { return std::fmod(number, smallest_float16) == 0; }
 
 /// Whether it is one of float16's 16 smallest magnitudes. A number of another type rarely is one exactly.
 bool is_near_underflow(double number) {
-  const double steps = std::abs(number) / smallest_float16;
-  return steps <= 16 && steps == std::floor(steps);
+  return std::abs(number) <= 16 * smallest_float16 && is_on_float16_grid(number);
+}
+
+/// Gradients that were divided by a loss scale have as few bits, but their smallest lie between float16's numbers.
+bool are_unscaled_float16(const std::vector<TensorHealth>& grads, const NarrowFloats& narrow) {
+  return narrow.are_float16() && std::ranges::all_of(grads, [&](const TensorHealth& grad) {
+           return !narrow.includes(grad) || (is_on_float16_grid(grad.min) && is_on_float16_grid(grad.max));
+         });
 }
 
 /// The negative and the positive value between which most of a tensor's nonzero elements lie.
@@ -50,27 +59,45 @@ std::vector<Spread> spreads(const HealthSample& sample, const std::vector<Tensor
   return all;
 }
 
-void judge_underflow(const std::vector<TensorHealth>& grads, const std::vector<Spread>& spreads, Verdicts& verdicts,
-                     double limit) {
-  for (auto spread = spreads.begin(); const TensorHealth& grad : grads) {
-    const auto [low, high] = *spread++;
-    const double zeros = grad.zeros / (grad.zeros + grad.nonzeros);
-    verdicts.judge(
-        grad.name, zeros > limit && low < 0 && high > 0 && is_near_underflow(low) && is_near_underflow(high), [&] {
-          return fmt::format(
-              "{:.0f}% of its gradient is zero, and other values are small multiples of {:.0g}, the smallest "
-              "number of float16.",
-              100 * zeros, smallest_float16);
-        });
-  }
+double share_of_zeros(const TensorHealth& grad) { return grad.zeros / (grad.zeros + grad.nonzeros); }
+
+bool underflows(const TensorHealth& grad, const Spread& spread, const HealthThresholds& limits) {
+  return share_of_zeros(grad) > limits.gradient_underflow && spread.low < 0 && spread.high > 0 &&
+         is_near_underflow(spread.low) && is_near_underflow(spread.high);
+}
+
+std::string evidence_of_underflow(const TensorHealth& grad) {
+  return fmt::format(
+      "{:.0f}% of its gradient is zero, and other values are small multiples of {:.0g}, the smallest float16.",
+      100 * share_of_zeros(grad), smallest_float16);
 }
 
 }  // namespace
 
 void gradient_underflow(const HealthSample& sample, Verdicts& verdicts, const HealthThresholds& limits) {
-  judge_underflow(sample.grad, spreads(sample, sample.grad, Labels::parameters), verdicts, limits.gradient_underflow);
-  judge_underflow(sample.output_grad, spreads(sample, sample.output_grad, Labels::layers), verdicts,
-                  limits.gradient_underflow);
+  const std::vector<Spread> of_layers = spreads(sample, sample.output_grad, Labels::layers);
+  for (auto spread = of_layers.begin(); const TensorHealth& grad : sample.output_grad)
+    verdicts.judge(grad.name, underflows(grad, *spread++, limits), [&] { return evidence_of_underflow(grad); });
+
+  const std::vector<Spread> of_parameters = spreads(sample, sample.grad, Labels::parameters);
+  const FaintGradients faint{sample, limits};
+  const NarrowFloats narrow{sample.grad};
+  const bool unscaled = loss_scale_in(sample).value_or(1) == 1 && are_unscaled_float16(sample.grad, narrow);
+  for (std::size_t row = 0; row < sample.grad.size(); ++row) {
+    const TensorHealth& grad = sample.grad[row];
+    const Spread& spread = of_parameters[row];
+    const bool has_zeros = underflows(grad, spread, limits);
+    // It is a sum over the batch. So where it is this small, many of its terms were too small for float16.
+    const double size = std::fmax(-spread.low, spread.high);
+    const bool is_subnormal = unscaled && narrow.includes(grad) && size > 0 && size < smallest_normal_float16;
+    verdicts.judge(grad.name, (has_zeros || is_subnormal) && (unscaled || !faint.is_rounding(row)), [&] {
+      return has_zeros ? evidence_of_underflow(grad)
+                       : fmt::format(
+                             "Its gradient is float16 with no loss scale, and mostly under {:.1g}. Below {:.1g}, "
+                             "that type loses bits.",
+                             size, smallest_normal_float16);
+    });
+  }
 }
 
 void lost_updates(const HealthSample& sample, Verdicts& verdicts, const HealthThresholds& limits) {
@@ -80,7 +107,7 @@ void lost_updates(const HealthSample& sample, Verdicts& verdicts, const HealthTh
   if (sample.data.empty()) return;
   auto [adds_up, last_rate] = remember<2>(verdicts, "");
   const double highest_rate = std::fmax(std::exchange(last_rate, schedule.rate), schedule.rate);
-  const NarrowWeights narrow{sample.data};
+  const NarrowFloats narrow{sample.data};
   RowFinder grads{sample.grad};
   RowFinder updates{sample.update};
   for (const TensorHealth& data : sample.data) {
@@ -96,7 +123,7 @@ void lost_updates(const HealthSample& sample, Verdicts& verdicts, const HealthTh
       if (std::isnan(before) || before == now) continue;
       moved = true;
       // No single step could have done that. So the optimizer has a float32 copy, or rounds stochastically.
-      if (narrow.least_step(before) > largest_step * NarrowWeights::step_of(highest_rate, *grad)) adds_up = 1;
+      if (narrow.least_step(before) > largest_step * NarrowFloats::step_of(highest_rate, *grad)) adds_up = 1;
     }
     // An update that is all zero may have another cause, so the rate must bear it out.
     const TensorHealth* const update = updates.find(data.name);

@@ -4,7 +4,7 @@
 
 #include "health/gradients.hpp"
 #include "health/history.hpp"
-#include "health/narrow_weights.hpp"
+#include "health/narrow_floats.hpp"
 #include "health/row_finder.hpp"
 #include "health/rules.hpp"
 
@@ -40,12 +40,15 @@ void saturated_units(const HealthSample& sample, Verdicts& verdicts, const Healt
 void growing_activation(const HealthSample& sample, Verdicts& verdicts, const HealthThresholds& limits) {
   // Outputs grow as a model learns, so a loss that has halved allows four times the growth.
   const Trend loss{sample, verdicts, limits.loss, 10};
-  const double progress = loss.mean > 0 && loss.first > loss.mean ? loss.first / loss.mean : 1;
+  constexpr double progress_without_loss = 3;
+  const double progress = loss.mean > 0 ? std::fmax(loss.first / loss.mean, 1) : progress_without_loss;
+  // A regression's outputs must reach its targets, which are no larger than about its first loss.
+  const double targets = 3 * loss.first;
   for (const TensorHealth& output : sample.output) {
     auto [first] = remember<1>(verdicts, output.name);
     if (std::isnan(first)) first = output.rms;
     // From a small start, growth up to 1 is free. A mask of huge negative numbers raises the RMS but not the maximum.
-    const double limit = limits.growing_activation * progress * progress * std::fmax(first, 1);
+    const double limit = std::fmax(limits.growing_activation * progress * progress * std::fmax(first, 1), targets);
     verdicts.judge(output.name, std::fmin(output.rms, output.max) > limit, [&, start = first] {
       return fmt::format(
           "The RMS of its output has grown from {:.3g} to {:.3g}{}.", start, output.rms,
@@ -65,9 +68,13 @@ void all_zero(const HealthSample& sample, Verdicts& verdicts, const HealthThresh
     verdicts.judge(data.name, learns && is_zero,
                    [&] { return data.absmax == 0 ? "All its values are zero." : "All of its gradient is zero."; });
   }
+  // Zeros that cost no parameter its gradient are meant, as in a position bias that a layer does not use.
+  auto [all_have_gradients] = remember<1>(verdicts, "");
+  if (!sample.grad.empty())
+    all_have_gradients = std::ranges::count(sample.grad, 0.0, &TensorHealth::absmax) == 0 ? 1 : 0;
   for (const TensorHealth& output : sample.output) {
     // A mask is zero but for its infinities.
-    verdicts.judge(output.name, learns && output.absmax == 0 && !(output.neginfs > 0),
+    verdicts.judge(output.name, learns && all_have_gradients != 1 && output.absmax == 0 && !(output.neginfs > 0),
                    [] { return "All of its output is zero."; });
   }
 }
@@ -75,7 +82,7 @@ void all_zero(const HealthSample& sample, Verdicts& verdicts, const HealthThresh
 void unchanged_parameter(const HealthSample& sample, Verdicts& verdicts, const HealthThresholds& limits) {
   const Schedule schedule{sample, verdicts, limits};
   const FaintGradients faint{sample, limits};
-  const NarrowWeights narrow{sample.data};
+  const NarrowFloats narrow{sample.data};
   RowFinder grads{sample.grad};
   const auto is_explained = [&](const TensorHealth& data) {
     if (schedule.rate == 0) return true;

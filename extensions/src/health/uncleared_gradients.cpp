@@ -15,10 +15,13 @@ constexpr double window = 30;
 /// How often a change has the sign of the one before: a third of the time for noise, and nearly always for a smooth
 /// curve. Sums of a small GPT's gradients gave 0.66 to 0.87, and its single gradients under 0.55.
 constexpr double smooth = 0.65;
-/// How often a gradient's mean keeps its sign. Sums gave over 0.92.
-constexpr double persistent = 0.85;
+/// How often a gradient's mean keeps its sign. Sums gave over 0.88, clipped sums over 0.7, and single gradients about
+/// half.
+constexpr double persistent = 0.85, persistent_if_clipped = 0.7;
 /// Chance makes a count rise this often, and never fall, in one of 40 million runs.
 constexpr double min_rises = 10;
+/// A small vocabulary is soon filled. Then fewer rises do, if the count holds for this many samples.
+constexpr double few_rises = 2, long_hold = 50;
 /// Fewer elements than this come and go by rounding.
 constexpr double min_count = 16;
 
@@ -49,22 +52,26 @@ struct Changes {
   double filling_since = 0;
 };
 
-Changes compare(const HealthSample& sample, Verdicts& verdicts) {
+Changes compare(const HealthSample& sample, Verdicts& verdicts, bool are_alike) {
   Changes changes;
   const double share = 1 / static_cast<double>(sample.grad.size());
   for (const TensorHealth& grad : sample.grad) {
-    auto [norm, change, mean, nonzeros, rises, since] = remember<6>(verdicts, grad.name);
+    auto [norm, change, mean, nonzeros, rises, since, held] = remember<7>(verdicts, grad.name);
     if (continues(grad.l2, norm, change)) changes.smooth += share;
     if (std::exchange(mean, grad.mean) * grad.mean > 0) changes.persistent += share;
-    const double added = grad.nonzeros - std::exchange(nonzeros, grad.nonzeros);
+    const double before = std::exchange(nonzeros, grad.nonzeros);
+    const double added = grad.nonzeros - before;
     changes.any_got_sparser |= added <= -2 * min_count;
     if (added < 0) rises = 0;
-    if (!(added >= min_count)) continue;
-    rises = std::fmax(rises, 0) + 1;
-    if (rises == 1) since = static_cast<double>(sample.iteration);
-    if (rises < min_rises) continue;
-    changes.filling = &grad;
-    changes.filling_since = since;
+    if (added >= min_count && before > 0) {
+      rises = std::fmax(rises, 0) + 1;
+      if (rises == 1) since = static_cast<double>(sample.iteration);
+    }
+    held = rises > 0 ? std::fmax(held, 0) + 1 : 0;
+    if (rises >= min_rises || (rises >= few_rises && held >= long_hold && are_alike)) {
+      changes.filling = &grad;
+      changes.filling_since = since;
+    }
   }
   return changes;
 }
@@ -84,7 +91,7 @@ void gradients_not_cleared(const HealthSample& sample, Verdicts& verdicts, const
   const double weights = total_norm(sample.data);
   if (settled == 1 || (weights > 0 && std::exchange(last_weights, weights) == weights)) return;
 
-  const Changes changes = compare(sample, verdicts);
+  const Changes changes = compare(sample, verdicts, persistence > persistent_if_clipped);
   if (std::isnan(samples)) {
     samples = smoothness = persistence = 0;
     first_norm = norm;
@@ -100,7 +107,7 @@ void gradients_not_cleared(const HealthSample& sample, Verdicts& verdicts, const
   if (changes.filling != nullptr && got_sparser != 1) {
     settled = 1;
     verdicts.conclude(changes.filling->name, static_cast<std::int64_t>(changes.filling_since),
-                      fmt::format("Its gradient has {:.0f} nonzero elements, a count that keeps rising and has never "
+                      fmt::format("Its gradient has {:.0f} nonzero elements, a count that has risen and never "
                                   "fallen, as in a sum over all batches so far.",
                                   changes.filling->nonzeros));
   } else if (samples >= min_samples && norm > std::fmax(limits.gradients_not_cleared, 1) * first_norm &&

@@ -96,7 +96,7 @@ struct HealthThresholds {
   std::string validation_loss = "validation/loss";
   std::string learning_rate = "main/lr";
   double loss_spike = 8;
-  double growing_activation = 100;
+  double growing_activation = 50;
   double lost_updates = 0.5;
   double gradients_not_cleared = 3;
   double gradient_underflow = 0.05;

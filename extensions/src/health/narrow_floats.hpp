@@ -6,14 +6,14 @@
 
 namespace spotter::detail::health {
 
-/// Whether a model's weights are 16-bit floats, and what that does to small updates. A report does not hold their type,
-/// but a minimum and a maximum are elements, and few numbers of float32 fit in 11 bits.
-class NarrowWeights {
+/// Whether most of some tensors are 16-bit floats, and what that does to small updates. A report does not hold their
+/// type, but a minimum and a maximum are elements, and few numbers of float32 fit in 11 bits.
+class NarrowFloats {
  public:
-  explicit NarrowWeights(const std::vector<TensorHealth>& weights) {
+  explicit NarrowFloats(const std::vector<TensorHealth>& tensors) {
     for (const int bits : {float16_bits, bfloat16_bits}) {
       int votes = 0;
-      for (const TensorHealth& data : weights) {
+      for (const TensorHealth& data : tensors) {
         if (data.min < data.max) votes += fits(data, bits) ? 1 : -1;
       }
       if (votes > 0) bits_ = bits;
@@ -21,6 +21,7 @@ class NarrowWeights {
   }
 
   [[nodiscard]] bool includes(const TensorHealth& data) const { return bits_ > 0 && fits(data, bits_); }
+  [[nodiscard]] bool are_float16() const { return bits_ == float16_bits; }
   [[nodiscard]] const char* type() const { return bits_ == bfloat16_bits ? "bfloat16" : "float16"; }
 
   /// No smaller step changes a weight of this value.
