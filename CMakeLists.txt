@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(spotter VERSION 0.1.0 LANGUAGES C CXX)
+project(spotter VERSION 0.2.0 LANGUAGES C CXX)
 
 option(SPOTTER_CUDA "Build the CUDA module if a CUDA compiler is found" ON)
 option(SPOTTER_MPI "Build spotter::distributed on MPI if that is found" ON)

@@ -7,6 +7,7 @@ if(SPOTTER_URL)
   FetchContent_Declare(spotter GIT_REPOSITORY ${SPOTTER_URL} GIT_TAG ${SPOTTER_TAG})
   FetchContent_MakeAvailable(spotter)
 else()
+  # A project written for the first release accepts every later one.
   find_package(spotter 0.1 REQUIRED)
 endif()
 
