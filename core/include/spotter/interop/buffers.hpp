@@ -9,7 +9,9 @@ namespace spotter {
 
 /// One parameter's place in a flat buffer.
 struct Slice {
+  /// Becomes Parameter::name.
   std::string name{};
+  /// Its elements lie in row-major order, without gaps.
   Shape shape{};
   /// In elements. By default the slice starts where the one before it ends.
   std::optional<std::int64_t> offset{};

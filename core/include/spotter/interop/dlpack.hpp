@@ -122,6 +122,7 @@ inline TensorView from_dlpack(DLManagedTensor* tensor, const std::optional<Strea
 }
 
 #if DLPACK_MAJOR_VERSION >= 1
+/// The same for the versioned form of DLPack 1.
 inline TensorView from_dlpack(DLManagedTensorVersioned* tensor, const std::optional<Stream>& stream = {}) {
   return detail::interop::adopt(tensor, stream);
 }

@@ -18,7 +18,9 @@ struct StoredTensor {
   std::optional<DType> dtype{};
   /// For people: the dtype's name, "bool", or the file's own name for a type that Spotter cannot read.
   std::string type_name{};
+  /// Empty for a scalar. It may have more dimensions than a Shape can hold.
   std::vector<std::int64_t> shape{};
+  /// What the elements take in the file.
   std::int64_t stored_bytes = 0;
 };
 

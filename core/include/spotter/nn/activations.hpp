@@ -18,6 +18,7 @@ class SPOTTER_API ReLU final : public Layer {
 /// x where it is positive, and otherwise `slope` times x.
 class SPOTTER_API LeakyReLU final : public Layer {
  public:
+  /// A slope of 0 makes it a ReLU, but its dead units are then not counted.
   explicit LeakyReLU(double slope = 0.2) : slope_{static_cast<float>(slope)} {}
 
   [[nodiscard]] std::string type() const override { return "LeakyReLU"; }
@@ -28,6 +29,7 @@ class SPOTTER_API LeakyReLU final : public Layer {
   float slope_;
 };
 
+/// The hyperbolic tangent of x, from -1 to 1.
 class SPOTTER_API Tanh final : public Layer {
  public:
   [[nodiscard]] std::string type() const override { return "Tanh"; }

@@ -12,6 +12,7 @@ namespace spotter::nn {
 
 class Iterator;
 
+/// How a Dataset turns stored values into a batch's inputs.
 struct DatasetOptions {
   /// Multiplies the inputs as a batch is made, so that images can stay bytes in memory.
   double scale = 1;
@@ -21,12 +22,14 @@ struct DatasetOptions {
   double offset = 0;
 };
 
+/// The order in which an Iterator takes the examples, and whether it ends.
 struct IteratorOptions {
   /// Take each epoch in a new random order.
   bool shuffle = true;
   /// Go on into the next epoch, so that every batch is full. Unless this is set, nn::evaluation() and infer() make
   /// one pass, and everything else, next() included, repeats.
   std::optional<bool> repeat{};
+  /// With the epoch's number, it decides the random order.
   std::uint64_t seed = 0;
 };
 
@@ -37,9 +40,13 @@ class SPOTTER_API Dataset {
   /// set and its iterators.
   Dataset(const TensorView& x, std::optional<TensorView> t, DatasetOptions options = {});
 
+  /// The number of examples.
   [[nodiscard]] std::int64_t size() const { return x_.shape()[0]; }
+  /// The inputs as stored, without the scale and the offset.
   [[nodiscard]] const TensorView& x() const { return x_; }
+  /// The targets as stored, if there are any.
   [[nodiscard]] const std::optional<TensorView>& t() const { return t_; }
+  /// As given to the constructor.
   [[nodiscard]] const DatasetOptions& options() const { return options_; }
 
   /// The first `count` examples, or all if there are fewer, without a copy.
@@ -61,12 +68,14 @@ class SPOTTER_API Dataset {
   DatasetOptions options_;
 };
 
+/// The examples of one step, one in each row, on the data set's device.
 struct Batch {
   /// float32.
   Tensor x{};
   /// int32 for integer targets, float32 for others, and empty if there are none.
   Tensor t{};
 
+  /// The number of examples.
   [[nodiscard]] std::int64_t size() const { return x.shape()[0]; }
 
   /// Blocks only when the batch leaves a GPU.
@@ -92,8 +101,11 @@ class SPOTTER_API Iterator {
   /// Whether the last batch reached or passed the end of an epoch.
   [[nodiscard]] bool is_new_epoch() const { return examples_ / dataset_.size() > previous_ / dataset_.size(); }
 
+  /// The examples that it walks through.
   [[nodiscard]] const Dataset& dataset() const { return dataset_; }
+  /// The examples in a whole batch, over all ranks.
   [[nodiscard]] std::int64_t batch_size() const { return batch_size_; }
+  /// As given to Dataset::batches().
   [[nodiscard]] const IteratorOptions& options() const { return options_; }
 
   /// The position and the seed. Refuses the state of a data set of another size.

@@ -14,11 +14,13 @@ namespace spotter::nn {
 /// For an Evaluator: the pass with the metrics of a loss.
 SPOTTER_API Evaluation evaluation(Sequential model, const Iterator& batches, LossFunction loss);
 
+/// Which results infer() keeps.
 struct InferenceOptions {
   /// The layers whose outputs are wanted; by default the last.
   std::vector<std::string> outputs{};
 };
 
+/// What infer() returns.
 struct Inference {
   /// By layer: float32 on the CPU, with a row for each example.
   std::map<std::string, Tensor> outputs{};

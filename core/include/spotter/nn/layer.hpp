@@ -7,6 +7,7 @@
 
 namespace spotter::nn {
 
+/// What Layer::forward() is given.
 struct ForwardPass {
   /// Contiguous float32 on the model's stream, with one example in each row.
   TensorView input;
@@ -18,12 +19,15 @@ struct ForwardPass {
 
 /// The tensors are contiguous float32 on the model's stream.
 struct BackwardPass {
-  /// What the forward pass was given and what it returned.
+  /// What the forward pass was given.
   TensorView input;
+  /// What the forward pass returned.
   TensorView output;
   /// Of the loss with respect to the output.
   TensorView gradient;
+  /// If false, nothing uses what Layer::backward() returns.
   bool needs_input_gradient;
+  /// If false, the layer leaves its weights' gradients as they are.
   bool needs_weight_gradients;
 };
 

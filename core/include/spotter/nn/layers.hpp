@@ -4,7 +4,9 @@
 
 namespace spotter::nn {
 
+/// Which weights a Linear creates.
 struct LinearOptions {
+  /// If false, the layer has no `b`.
   bool bias = true;
 };
 

@@ -8,15 +8,18 @@
 
 namespace spotter::nn {
 
+/// What a loss function gives for one batch.
 struct Loss {
   /// Of the mean loss with respect to the model's output.
   TensorView gradient{};
   /// The first is the loss itself.
   Metrics metrics{};
 
+  /// The loss itself. Reading it waits for a GPU.
   [[nodiscard]] const Value& value() const { return metrics.at(0).second; }
 };
 
+/// Computes a Loss from a model's output and a batch's targets. It should not block.
 using LossFunction = std::function<Loss(const TensorView& output, const TensorView& target)>;
 
 /// "loss" and "accuracy" of float32 scores [examples, classes] against int32 labels on the same device. Of equal
@@ -30,6 +33,7 @@ SPOTTER_API Loss softmax_cross_entropy(const TensorView& scores, const TensorVie
 /// |output - target|, or L1.
 SPOTTER_API Loss mean_absolute_error(const TensorView& outputs, const TensorView& targets);
 
+/// (output - target)², or L2.
 SPOTTER_API Loss mean_squared_error(const TensorView& outputs, const TensorView& targets);
 
 /// Binary cross-entropy of sigmoid(logits) against targets from 0 to 1. It stays finite for large logits.

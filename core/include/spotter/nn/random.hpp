@@ -10,6 +10,7 @@ namespace spotter::nn {
 /// on every device and after a resume. Draws are float32 and do not block.
 class SPOTTER_API Random {
  public:
+  /// Generators with one seed give the same draws.
   explicit Random(std::uint64_t seed = 0) : seed_{seed} {}
 
   /// Gaussian values with mean 0.
@@ -21,6 +22,7 @@ class SPOTTER_API Random {
   /// Gives each rank of a job its own draws from one saved state. Those of rank 0 are the usual ones.
   void set_rank(int rank) { rank_ = static_cast<std::uint64_t>(rank); }
 
+  /// Saves or restores the seed and the number of draws.
   void serialize(const Serializer& fields);
 
  private:

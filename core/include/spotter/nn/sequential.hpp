@@ -8,11 +8,13 @@
 
 namespace spotter::nn {
 
+/// How a Sequential seeds its generator.
 struct SequentialOptions {
   /// For the initial weights, and for layers that draw random numbers.
   std::uint64_t seed = 0;
 };
 
+/// Which gradients Sequential::backward() computes.
 struct BackwardOptions {
   /// Also compute the gradient of the model's input, for whatever made that input.
   bool input_gradient = false;
@@ -24,6 +26,7 @@ struct BackwardOptions {
 /// saving and leaving one.
 class SPOTTER_API Sequential final : public Model {
  public:
+  /// A model without layers, whose weights and work will be on `stream`.
   explicit Sequential(Stream stream = {}, SequentialOptions options = {});
 
   /// Appends a layer, whose weights are then called "NAME/W" and so on, and returns the attached object.
@@ -35,6 +38,7 @@ class SPOTTER_API Sequential final : public Model {
     add(std::move(name), owned);
     return *owned;
   }
+  /// The same for a layer that the caller shares.
   void add(std::string name, std::shared_ptr<Layer> layer);
 
   /// The output for a training batch. The input must stay valid until backward(), which uses this pass.
@@ -55,6 +59,7 @@ class SPOTTER_API Sequential final : public Model {
   /// By full name, such as "l1/W". Throws ArgumentError for an unknown one.
   [[nodiscard]] Weight weight(std::string_view name) const;
 
+  /// Makes every weight's gradient absent, so that the next backward() starts from zero.
   void clear_grads();
 
   /// Moves the weights and their gradients. An optimizer's state follows at its next update.
@@ -63,6 +68,7 @@ class SPOTTER_API Sequential final : public Model {
   /// Of the generator that layers such as Dropout draw from. StandardUpdater calls it.
   void set_rank(int rank);
 
+  /// Where the weights are, and where inputs must be.
   [[nodiscard]] Device device() const { return stream().device(); }
   [[nodiscard]] Stream stream() const override;
   [[nodiscard]] std::vector<Parameter> parameters() const override;

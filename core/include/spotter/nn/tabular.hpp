@@ -8,9 +8,11 @@
 
 namespace spotter::nn {
 
+/// Where read_hdf5() finds the data, and how it shifts them.
 struct Hdf5DataOptions {
-  /// The paths of the inputs and of the targets in the file. An empty `t` reads no targets.
+  /// The path of the inputs in the file.
   std::string x = "x";
+  /// The path of the targets. If it is empty, none are read.
   std::string t = "t";
   /// For inputs such as timestamps, whose differences float32 would lose: a number for each feature, subtracted before
   /// the conversion. If the vector is empty, it is filled with the middle of each such feature, and 0 for the others.
@@ -23,6 +25,7 @@ struct Hdf5DataOptions {
 /// lengths, and for a value that is not finite or that netCDF's conventions mark as missing.
 SPOTTER_API Dataset read_hdf5(const std::filesystem::path& path, const Hdf5DataOptions& options = {});
 
+/// What number_classes() returns.
 struct NumberedClasses {
   /// With targets 0, 1, 2 and so on.
   Dataset data;

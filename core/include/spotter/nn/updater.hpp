@@ -9,6 +9,7 @@
 
 namespace spotter::nn {
 
+/// How a StandardUpdater makes one iteration's gradient.
 struct UpdaterOptions {
   /// Batches in one iteration. Their gradients and metrics are averaged.
   std::int64_t accumulate = 1;
@@ -22,15 +23,19 @@ struct UpdaterOptions {
 /// For several models, derive from it, add() them, and override compute_gradients(), or the whole of update().
 class SPOTTER_API StandardUpdater : public Updater {
  public:
+  /// Trains one model, under the name "main". Throws ArgumentError for an option out of range or an empty loss
+  /// function.
   StandardUpdater(Sequential model, Optimizer optimizer, Iterator batches, LossFunction loss,
                   UpdaterOptions options = {});
 
   /// Clears the gradients, computes new ones, reports the metrics and runs every optimizer. Does not block.
   void update(Context& context) override;
 
-  /// These throw ArgumentError for an unknown name.
+  /// The model that was added under this name. Throws ArgumentError for an unknown one.
   [[nodiscard]] Sequential& model(std::string_view name = "main");
+  /// That model's optimizer. Throws ArgumentError for an unknown name.
   [[nodiscard]] Optimizer& optimizer(std::string_view name = "main");
+  /// The iterator that was added under this name. Throws ArgumentError for an unknown one.
   [[nodiscard]] Iterator& iterator(std::string_view name = "main");
 
   /// That of the iterator "main"; 0 if there is none.
@@ -45,8 +50,10 @@ class SPOTTER_API StandardUpdater : public Updater {
   void serialize(const Serializer& fields) override;
 
  protected:
+  /// For a derived class, which then calls add() for each of its models and iterators.
   explicit StandardUpdater(UpdaterOptions options = {});
 
+  /// Adds a model to train. Throws ArgumentError if the name is taken.
   void add(std::string name, Sequential model, Optimizer optimizer);
 
   /// The iterator must repeat.

@@ -18,6 +18,7 @@ class SPOTTER_API Weight {
   /// Shares the memory of `data`. Throws ArgumentError unless it is float32.
   explicit Weight(Tensor data);
 
+  /// The weight's own memory, so writing to it changes the weight.
   [[nodiscard]] const Tensor& data() const;
 
   /// Absent while the weight is frozen, and until a backward pass has reached it.
@@ -31,6 +32,7 @@ class SPOTTER_API Weight {
 
   /// A frozen weight has no gradient, so optimizers and their hooks leave it alone.
   void freeze(bool frozen = true) const;
+  /// Whether freeze() is in effect, on this or any copy.
   [[nodiscard]] bool frozen() const;
 
   /// Moves the data and the gradient. Blocks only when they leave a GPU.
@@ -44,11 +46,15 @@ class SPOTTER_API Weight {
   std::shared_ptr<State> state_;
 };
 
+/// A weight with the name that reports and snapshots give it.
 struct NamedWeight {
+  /// Such as "W" within a layer, and "l1/W" within a model.
   std::string name;
+  /// Shared with the layer that uses it.
   Weight weight;
 };
 
+/// The weights of a layer or a model, in order.
 using Weights = std::vector<NamedWeight>;
 
 }  // namespace spotter::nn

@@ -14,16 +14,20 @@ namespace spotter {
 
 /// One of `count` nearly equal shares of something, such as a rank's share of a batch.
 struct Part {
+  /// Which share it is, from 0 to `count` - 1.
   int index = 0;
+  /// How many shares there are.
   int count = 1;
 
   /// Its items are [begin(total), end(total)). The first parts are the longer ones.
   [[nodiscard]] std::int64_t begin(std::int64_t total) const {
     return total / count * index + (index < total % count ? index : total % count);
   }
+  /// One past its last item, out of `total`.
   [[nodiscard]] std::int64_t end(std::int64_t total) const { return Part{index + 1, count}.begin(total); }
 };
 
+/// How the ranks' values are combined, element by element.
 enum class Reduction : std::uint8_t { sum, max };
 
 /// Another rank has failed or left. The message has its rank and its own message.
@@ -41,10 +45,13 @@ class SPOTTER_API Communicator {
  public:
   virtual ~Communicator() = default;
 
+  /// This process's number, from 0 to size() - 1.
   [[nodiscard]] virtual int rank() const { return 0; }
+  /// The number of processes in the job.
   [[nodiscard]] virtual int size() const { return 1; }
   /// Among the ranks on this machine.
   [[nodiscard]] virtual int local_rank() const { return rank(); }
+  /// This rank's share of work that is split evenly.
   [[nodiscard]] Part part() const { return {rank(), size()}; }
 
   /// Of float32, float64 or int64. An override throws for a Reduction that it does not know.

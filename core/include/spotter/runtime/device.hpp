@@ -12,6 +12,7 @@ class SPOTTER_API Device {
   /// The CPU.
   Device() = default;
 
+  /// The host, which is always usable.
   static Device cpu() { return {}; }
 
   /// The GPU with this index. Throws DeviceError with the reason if it is not usable.
@@ -23,6 +24,7 @@ class SPOTTER_API Device {
   /// The device for "auto", "cpu", "cuda" or "cuda:N".
   static Device parse(std::string_view text);
 
+  /// False for a GPU.
   [[nodiscard]] bool is_cpu() const { return index_ < 0; }
 
   /// CUDA's ordinal, or -1 for the CPU.

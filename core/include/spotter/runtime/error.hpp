@@ -5,7 +5,8 @@
 
 namespace spotter {
 
-/// The base of everything Spotter throws. The message says what was being done, what was found and what to do.
+/// The base of the errors that Spotter itself reports. The message says what was being done, what was found and what to
+/// do. Other exceptions, such as `std::bad_alloc` and those of your own callbacks, pass through unchanged.
 class SPOTTER_API Error : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;

@@ -19,6 +19,7 @@ class SPOTTER_API Stream {
   /// Borrows a `cudaStream_t`, which must outlive every tensor and view that uses it.
   static Stream wrap(Device device, void* native_handle);
 
+  /// Where its work runs.
   [[nodiscard]] const Device& device() const { return device_; }
 
   /// The `cudaStream_t`; null for a default stream.

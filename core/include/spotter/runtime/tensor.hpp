@@ -12,6 +12,7 @@ namespace spotter {
 
 class Tensor;
 
+/// The layout of borrowed memory, and what owns it.
 struct ViewOptions {
   /// In elements; they may be negative or zero. Row-major if absent.
   std::optional<Shape> strides{};
@@ -37,21 +38,28 @@ class SPOTTER_API TensorView {
   template <Element T>
   explicit TensorView(std::vector<T>&& values) = delete;
 
+  /// The type of the elements as they are stored.
   [[nodiscard]] DType dtype() const { return dtype_; }
+  /// The extent of each dimension. A scalar has none.
   [[nodiscard]] const Shape& shape() const { return shape_; }
+  /// For each dimension, the distance between neighbours, in elements.
   [[nodiscard]] const Shape& strides() const { return strides_; }
+  /// The stream on which all work on this view is queued.
   [[nodiscard]] const Stream& stream() const { return stream_; }
+  /// Where the memory is.
   [[nodiscard]] const Device& device() const { return stream_.device(); }
 
   /// The number of elements.
   [[nodiscard]] std::int64_t size() const { return size_; }
+  /// What a contiguous copy would take.
   [[nodiscard]] std::size_t bytes() const { return static_cast<std::size_t>(size_) * size_of(dtype_); }
 
   /// Whether the elements lie in row-major order without gaps.
   [[nodiscard]] bool is_contiguous() const;
 
-  /// The first element, in the device's own memory. The typed form throws ArgumentError for another dtype.
+  /// The first element, in the device's own memory.
   [[nodiscard]] void* data() const { return data_; }
+  /// The same as a typed pointer. Throws ArgumentError if T is not the view's dtype.
   template <Element T>
   [[nodiscard]] T* data() const {
     expect(dtype_of<T>);
@@ -110,6 +118,7 @@ class SPOTTER_API Tensor : public TensorView {
   /// Uninitialised elements. Throws OutOfMemoryError if they do not fit.
   static Tensor empty(const Shape& shape, DType dtype = DType::float32, const Stream& stream = {});
 
+  /// As empty(), with every element zero. Does not block.
   static Tensor zeros(const Shape& shape, DType dtype = DType::float32, const Stream& stream = {});
 
   /// A copy of `values`, in row-major order.

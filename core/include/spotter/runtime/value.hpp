@@ -11,8 +11,11 @@ namespace spotter {
 
 /// What one dimension of a Value runs over: named things (`labels`), or positions (`coordinates`).
 struct Axis {
+  /// The dimension's name in a report, such as "parameter".
   std::string name{};
+  /// A name for each index. Empty if it has coordinates.
   std::vector<std::string> labels{};
+  /// A number for each index, such as a percentile. Empty if it has labels.
   std::vector<double> coordinates{};
 
   friend bool operator==(const Axis&, const Axis&) = default;
@@ -44,7 +47,9 @@ class SPOTTER_API Value {
   /// The same elements with named dimensions, which a report stores as a table.
   [[nodiscard]] Value with_axes(Axes axes) const;
 
+  /// No dimensions for a single number. It is known before the elements arrive.
   [[nodiscard]] const Shape& shape() const;
+  /// The number of elements.
   [[nodiscard]] std::int64_t size() const { return shape().elements(); }
 
   /// The type that the elements came from. They are always read as doubles, exact for integers up to 2^53.

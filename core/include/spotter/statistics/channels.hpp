@@ -8,7 +8,9 @@ namespace spotter {
 
 /// A tensor whose channels are its slices along `dimension`. A scalar is one channel.
 struct ChannelTensor {
+  /// This rank's piece of it, or the whole.
   RankTensor tensor{};
+  /// Counted from 0.
   std::size_t dimension = 0;
 };
 
@@ -22,9 +24,13 @@ struct ChannelTensor {
 /// Ratios are the largest channel's figure over the median of all, and an index is that of the first such channel.
 /// They leave out channels with no finite value, and without any other are NaN and -1.
 struct ChannelSummary {
+  /// The largest absmax over the median one.
   double absmax_ratio{};
+  /// The channel with the largest absmax.
   std::int64_t absmax_index{};
+  /// The largest RMS over the median one.
   double rms_ratio{};
+  /// The channel with the largest RMS.
   std::int64_t rms_index{};
   /// The share of channels that hold only zeros.
   double dead{};

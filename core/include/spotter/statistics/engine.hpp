@@ -9,6 +9,7 @@
 
 namespace spotter {
 
+/// What an engine may use of the machine.
 struct EngineOptions {
   /// The most CPU threads that one call uses; 0 is one for each core that the process may run on. Results do not
   /// depend on it.
@@ -17,6 +18,7 @@ struct EngineOptions {
 
 /// What one rank has of a tensor.
 struct RankTensor {
+  /// This rank's piece if `sharded`, and otherwise the whole.
   TensorView values{};
   /// Each rank has its own piece, of any size or none. Otherwise every rank has the same whole.
   bool sharded = false;
@@ -31,8 +33,11 @@ struct RankTensor {
 /// the tables that it uploads. One thread at a time may use it.
 class SPOTTER_API StatisticsEngine {
  public:
+  /// No scratch memory is taken before the first call.
   explicit StatisticsEngine(EngineOptions options = {});
+  /// Takes over the scratch memory. The source may then only be destroyed or assigned to.
   StatisticsEngine(StatisticsEngine&&) noexcept;
+  /// Frees its own scratch memory, and takes over the other's.
   StatisticsEngine& operator=(StatisticsEngine&&) noexcept;
   ~StatisticsEngine();
 
@@ -56,9 +61,12 @@ class SPOTTER_API StatisticsEngine {
 /// One statistics call, prepared for fixed tensors, with scratch and output memory of its own. It keeps the views.
 class SPOTTER_API StatisticsPlan {
  public:
+  /// Allocates all that run() needs. The tensors' memory must stay in place for as long as the plan is used.
   explicit StatisticsPlan(std::vector<TensorView> tensors, const StatisticsOptions& options = {},
                           EngineOptions engine = {});
+  /// Takes over the views and the memory. The source may then only be destroyed or assigned to.
   StatisticsPlan(StatisticsPlan&&) noexcept;
+  /// Frees its own memory, and takes over the other's.
   StatisticsPlan& operator=(StatisticsPlan&&) noexcept;
   ~StatisticsPlan();
 

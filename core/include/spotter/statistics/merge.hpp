@@ -7,7 +7,9 @@ namespace spotter {
 
 /// One of the tensors of a call.
 struct StatisticsRow {
+  /// What the call returned.
   Statistics results;
+  /// The tensor's position in that call.
   std::size_t index = 0;
 };
 

@@ -30,8 +30,9 @@ enum class Statistic : std::uint8_t {
   fingerprint,  ///< A 53-bit hash of the stored bits of every element with its row-major position.
 };
 
-/// The ends of Statistic::exponents lie just outside float32's range, and also count everything beyond them.
+/// The first entry of Statistic::exponents. It lies just below float32's range, and also counts everything smaller.
 inline constexpr int lowest_exponent = -150;
+/// The last entry. It lies just above float32's range, and also counts everything larger.
 inline constexpr int highest_exponent = 128;
 
 /// The enumerator's name, which is also the statistic's name in a report.
@@ -43,11 +44,13 @@ SPOTTER_API std::vector<Statistic> default_statistics();
 /// NumPy's methods for a percentile that falls between two values.
 enum class Interpolation : std::uint8_t { linear, lower, higher, nearest, midpoint };
 
+/// What one call computes of each tensor.
 struct StatisticsOptions {
   /// Asking for less costs less.
   std::vector<Statistic> statistics = default_statistics();
   /// From 0 to 100, in any order; at most 1,024. The default is the median and 1, 2 and 3 sigma of a normal.
   std::vector<double> percentiles = {0.13, 2.28, 15.87, 50, 84.13, 97.72, 99.87};
+  /// For a percentile that falls between two values.
   Interpolation interpolation = Interpolation::linear;
   /// Of the histogram; from 1 to 4,096.
   int bins = 64;

@@ -16,12 +16,41 @@ struct Contents;
 
 /// The statistics of one tensor as plain numbers. What was not asked for is -1, NaN or empty.
 struct TensorStatistics {
-  std::int64_t size{}, nans{}, posinfs{}, neginfs{}, zeros{}, nonzeros{};
-  double mean{}, std{}, min{}, max{}, absmax{}, l1{}, l2{};
+  /// The number of elements, finite or not.
+  std::int64_t size{};
+  /// How many are NaN.
+  std::int64_t nans{};
+  /// How many are +inf.
+  std::int64_t posinfs{};
+  /// How many are -inf.
+  std::int64_t neginfs{};
+  /// How many are zero, of either sign.
+  std::int64_t zeros{};
+  /// How many are finite and not zero.
+  std::int64_t nonzeros{};
+  /// The mean of the finite values.
+  double mean{};
+  /// Their standard deviation, of the population.
+  double std{};
+  /// The smallest of them.
+  double min{};
+  /// The largest of them.
+  double max{};
+  /// Their largest magnitude.
+  double absmax{};
+  /// The sum of their magnitudes.
+  double l1{};
+  /// Their Euclidean norm.
+  double l2{};
+  /// In the order of StatisticsOptions::percentiles.
   std::vector<double> percentiles{};
+  /// Counts in equal bins from `min` to `max`.
   std::vector<std::int64_t> histogram{};
+  /// Counts of nonzero values by floor(log2 |x|), from #lowest_exponent on.
   std::vector<std::int64_t> exponents{};
+  /// The fourth central moment over the squared variance, which is 3 for a normal.
   double kurtosis{};
+  /// A 53-bit hash of the stored bits of every element with its position.
   std::int64_t fingerprint{};
 };
 
@@ -32,6 +61,7 @@ class SPOTTER_API Statistics {
   /// The number of tensors.
   [[nodiscard]] std::size_t size() const;
 
+  /// Those of the call that gave these results.
   [[nodiscard]] const StatisticsOptions& options() const;
 
   /// One statistic of every tensor: shape [tensors], or [tensors, n] for percentiles, histogram and exponents.

@@ -12,8 +12,9 @@
 
 namespace spotter {
 
-/// The columns that a report fills in by itself.
+/// The column of epochs so far, which a report fills in by itself.
 inline constexpr std::string_view epoch_key = "main/epoch";
+/// The column of seconds of training, which a report fills in by itself.
 inline constexpr std::string_view elapsed_time_key = "main/elapsed_time";
 
 /// A key in full: "loss" gives "main/loss". Throws ArgumentError for a key that no report can hold.
@@ -35,7 +36,9 @@ SPOTTER_API std::string_view name_of(TensorGroup group);
 /// the group `grad` and the name "l2". It borrows the key, and the views that it returns are of that.
 class SPOTTER_API ColumnInfo {
  public:
+  /// From a full key, and the shape and the axes of one row's value.
   ColumnInfo(std::string_view key, const Shape& shape, const Axes& axes);
+  /// From a reported value. The entry must outlive this object.
   explicit ColumnInfo(const Observation::Entry& entry)
       : ColumnInfo{entry.key, entry.value.shape(), entry.value.axes()} {}
 
@@ -54,7 +57,9 @@ class SPOTTER_API ColumnInfo {
   /// The key with another name, such as "parameters/grad/min" for "min".
   [[nodiscard]] std::string sibling(std::string_view name) const;
 
+  /// Whether name() is that of this statistic.
   [[nodiscard]] bool is(Statistic statistic) const { return name() == name_of(statistic); }
+  /// What the first axis runs over; `none` if it has no labels.
   [[nodiscard]] Labels labels() const { return labels_; }
 
   /// One number in each row, without axes.

@@ -48,6 +48,7 @@ class SPOTTER_API Context {
   /// Takes effect at the next update. Throws ArgumentError for a name that hyperparameters() lacks.
   void set_hyperparameter(std::string_view name, double value);
 
+  /// The model's layers, from Model::outline(). Empty if it describes none.
   [[nodiscard]] std::vector<LayerOutline> outline() const;
 
   /// The stream of the training work.
@@ -84,6 +85,7 @@ class SPOTTER_API Context {
   /// For an extension it is a collective call over communicator(). Sharded parameters need every rank: a
   /// `first_rank_only` extension gets an ArgumentError, and any other call on one rank that rank's piece and a notice.
   [[nodiscard]] Statistics statistics(Attribute attribute, const StatisticsOptions& options = {});
+  /// The same with default options, as in `statistics(Attribute::grad, {Statistic::l2})`.
   [[nodiscard]] Statistics statistics(Attribute attribute, std::initializer_list<Statistic> statistics);
 
   /// For the step: adds to the examples used so far. Call it before before_update(). A step that never calls it

@@ -14,9 +14,11 @@ using Metrics = std::vector<std::pair<std::string, Value>>;
 /// Takes the metrics of each batch of an evaluation.
 class BatchSink {
  public:
+  /// Keeps `take`, and passes each batch on to it.
   template <std::invocable<std::int64_t, const Metrics&> Take>
   BatchSink(Take take, Part part = {}) : take_{std::move(take)}, part_{part} {}
 
+  /// Call it once for each batch. The number of examples is the batch's weight in the means.
   void operator()(std::int64_t examples, const Metrics& metrics) const { take_(examples, metrics); }
 
   /// The share of the data that this rank is to evaluate. A pass that takes all of it gets the same means, but slower.

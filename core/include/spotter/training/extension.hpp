@@ -22,6 +22,7 @@ struct ExtensionOptions {
   std::optional<Trigger> trigger{};
   /// The start of its keys; by default the class name. A name that is taken gets a suffix: "_1", "_2" and so on.
   std::optional<std::string> name{};
+  /// Higher ones run first within a step. By default priority::reader.
   std::optional<int> priority{};
   /// Also run once before the first step of a new run, at iteration 0.
   std::optional<bool> call_before_training{};
@@ -40,6 +41,7 @@ class SPOTTER_API Extension {
  public:
   virtual ~Extension() = default;
 
+  /// How this extension is attached unless `extend` is told otherwise, such as its name and its trigger.
   [[nodiscard]] virtual ExtensionOptions defaults() const { return {}; }
 
   /// Called before any extension's initialize(). It is the place for Context::resume.

@@ -14,8 +14,9 @@ struct Finding {
   std::string tensor{};
   /// The first that showed it.
   std::int64_t iteration = 0;
-  /// What was seen, and what to try, as sentences.
+  /// What was seen, as a sentence.
   std::string evidence{};
+  /// What to try, as a sentence.
   std::string advice{};
   /// The iteration whose values settled it. A resume from an earlier one drops the finding. Context::report
   /// turns 0 into the current one.

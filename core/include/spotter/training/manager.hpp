@@ -8,6 +8,7 @@
 
 namespace spotter {
 
+/// The length of a run, and of its epochs.
 struct ManagerOptions {
   /// Examples in one epoch; 0 if the run has no epochs.
   std::int64_t epoch_size = 0;
@@ -17,6 +18,7 @@ struct ManagerOptions {
   std::optional<Trigger> stop{};
 };
 
+/// Who keeps the replicas of a data-parallel job equal.
 struct DistributeOptions {
   /// The program keeps its replicas equal by itself, as DDP and FSDP do. Spotter then neither broadcasts the first
   /// weights nor averages gradients. Metrics, decisions and statistics still span the ranks.
@@ -26,6 +28,7 @@ struct DistributeOptions {
 /// Runs extensions and reporters around the steps of a loop that the caller owns.
 class SPOTTER_API ExtensionManager {
  public:
+  /// Shares the model with the caller. No extension is called before start().
   explicit ExtensionManager(std::shared_ptr<Model> model, ManagerOptions options = {});
 
   /// For a model whose copies are the same model, such as an nn::Sequential.
@@ -38,9 +41,11 @@ class SPOTTER_API ExtensionManager {
   /// Model, give that and not its parameters().
   explicit ExtensionManager(std::vector<Parameter> parameters = {}, ManagerOptions options = {});
 
+  /// The same from a braced list of parameters.
   explicit ExtensionManager(std::initializer_list<Parameter> parameters, ManagerOptions options)
       : ExtensionManager{std::vector<Parameter>(parameters), std::move(options)} {}
 
+  /// Takes over the run. The source may then only be destroyed.
   ExtensionManager(ExtensionManager&&) noexcept;
 
   /// Finishes the run if finish() was not called, so that no row is lost; errors then go to standard error. If an
@@ -55,7 +60,9 @@ class SPOTTER_API ExtensionManager {
     extend(owned, std::move(options));
     return *owned;
   }
+  /// Attaches an extension that the caller shares.
   void extend(std::shared_ptr<Extension> extension, ExtensionOptions options = {});
+  /// Attaches a function, which is called as Extension::run() would be.
   void extend(std::function<void(Context&)> function, ExtensionOptions options = {});
 
   /// Attaches a reporter, before the first step, and returns the attached object.
@@ -65,6 +72,7 @@ class SPOTTER_API ExtensionManager {
     extend(owned);
     return *owned;
   }
+  /// Attaches a reporter that the caller shares.
   void extend(std::shared_ptr<Reporter> reporter);
 
   /// Before the first step: makes this run one rank of a data-parallel job. Every rank does the same, with the same
@@ -87,6 +95,7 @@ class SPOTTER_API ExtensionManager {
   /// throws, the run has ended as after an error in step(). So it has if begin_step(), finish() or the destructor
   /// finds a step still open.
   Context& begin_step();
+  /// Runs the extensions that are due, and hands the step's row to the reporters.
   void end_step();
 
   /// Instead of end_step(), for a step that turned out not to be one, as when the loop ends after a forward pass. It
@@ -105,6 +114,7 @@ class SPOTTER_API ExtensionManager {
   /// has ended.
   void finish();
 
+  /// How far the run has come. After start() on a resume, it is where the run continues.
   [[nodiscard]] const Progress& progress() const;
 
   /// Whether an extension has asked the loop to end.

@@ -17,8 +17,11 @@ class Context;
 
 /// One trained tensor. `grad` is absent while it is frozen, unused or not yet computed.
 struct Parameter {
+  /// Its label in reports, such as "l1/W". It must be unique in the model.
   std::string name{};
+  /// The weights, in the model's own memory.
   TensorView data{};
+  /// The gradient, with the shape of `data`.
   std::optional<TensorView> grad{};
   /// False for what is not meant to learn, such as a frozen weight or a running mean.
   bool trained = true;
@@ -34,9 +37,11 @@ struct Parameter {
 
 /// One tensor that an optimizer keeps for a parameter. It is sharded as the parameter is.
 struct StateTensor {
+  /// The Parameter::name that it belongs to.
   std::string parameter{};
   /// As PyTorch names it: "exp_avg" and "exp_avg_sq" for Adam's moments, "momentum_buffer" for SGD's.
   std::string name{};
+  /// In the optimizer's own memory, with the parameter's shape.
   TensorView values{};
 };
 
@@ -45,7 +50,9 @@ using Hyperparameters = std::map<std::string, double, std::less<>>;
 
 /// One layer of a model's outline.
 struct LayerOutline {
+  /// Such as "l1". Other layers name it in their `inputs`.
   std::string name{};
+  /// Such as "Linear".
   std::string type{};
   /// The shape of one example's output, where it is known.
   std::optional<Shape> output{};
@@ -66,11 +73,13 @@ class SPOTTER_API Model {
   /// The stream of the training work; by default that of the first parameter.
   [[nodiscard]] virtual Stream stream() const;
 
+  /// The numbers that schedules can read and set, such as "lr". By default there are none.
   [[nodiscard]] virtual Hyperparameters hyperparameters() const { return {}; }
 
   /// Takes effect at the next update. Throws ArgumentError for a name that hyperparameters() lacks.
   virtual void set_hyperparameter(std::string_view name, double value);
 
+  /// The layers and their connections, for DumpGraph. By default there are none.
   [[nodiscard]] virtual std::vector<LayerOutline> outline() const { return {}; }
 
   /// The layers' outputs and their gradients in this step, in the order of computation. It is asked only in steps where

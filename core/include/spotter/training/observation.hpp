@@ -12,6 +12,7 @@ namespace detail::training {
 class KeyRegistry;
 }
 
+/// How a reported value is averaged and stored.
 struct ReportOptions {
   /// The value's weight in means over a window, micro-batches or ranks, such as the tokens in its batch.
   double weight = 1;
@@ -27,9 +28,13 @@ struct ReportOptions {
 /// What one step reported, by full key such as "main/loss", in the order of first reporting.
 class SPOTTER_API Observation {
  public:
+  /// One reported value.
   struct Entry {
+    /// In full, such as "main/loss".
     std::string key;
+    /// It may still be on its way from a GPU.
     Value value;
+    /// As they were given with the value.
     ReportOptions options;
   };
 
@@ -40,9 +45,13 @@ class SPOTTER_API Observation {
   /// Null if the key, read as set() reads it, was not reported. Valid until the next change.
   [[nodiscard]] const Entry* find(std::string_view key) const;
 
+  /// Whether nothing has been reported.
   [[nodiscard]] bool empty() const { return entries_.empty(); }
+  /// Iterates over the entries, in the order of first reporting. Valid until the next change.
   [[nodiscard]] auto begin() const { return entries_.begin(); }
+  /// One past the last entry.
   [[nodiscard]] auto end() const { return entries_.end(); }
+  /// Removes every entry.
   void clear() { entries_.clear(); }
 
  private:

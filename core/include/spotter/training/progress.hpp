@@ -26,11 +26,13 @@ struct Progress {
 /// none throws ArgumentError.
 class SPOTTER_API Interval {
  public:
+  /// What a length counts. `reports` is only for each_report().
   enum class Unit : std::uint8_t { iterations, epochs, reports };
 
   /// Throws ArgumentError for a negative length. Zero is a valid limit, but no period.
   Interval(Unit unit, std::int64_t numerator, std::int64_t denominator = 1);
 
+  /// What length() counts.
   [[nodiscard]] Unit unit() const { return unit_; }
 
   /// The length in its unit.
@@ -48,6 +50,7 @@ class SPOTTER_API Interval {
   std::int64_t denominator_;
 };
 
+/// That many steps. Throws ArgumentError for a negative count.
 SPOTTER_API Interval iterations(std::int64_t count);
 
 /// `count` is read as the simplest fraction that rounds to it, so 0.1 is exactly a tenth and 1.0 / 3 a third.

@@ -13,11 +13,13 @@ namespace spotter {
 
 /// The run as it is about to start or continue.
 struct RunDescription {
+  /// That of the model's stream.
   Device device{};
   /// Where training starts; the iteration is 0 unless it was resumed.
   Progress start{};
   /// The planned length, where it is known.
   std::optional<Interval> length{};
+  /// The model's, at the start.
   Hyperparameters hyperparameters{};
   /// The run continues an earlier one (or restarts it, if that left no snapshot). Output of the earlier run past
   /// `start` is to be cut; without this flag, existing output belongs to another run.
@@ -28,9 +30,11 @@ struct RunDescription {
 
 /// One step's observation, as reporters get it.
 struct Row {
+  /// With this step counted.
   Progress progress{};
   /// Before the step, for Interval::crossed.
   Progress previous{};
+  /// What the step and the extensions reported, without what ExtensionOptions::record held back.
   Observation observation{};
 };
 
@@ -52,6 +56,7 @@ class SPOTTER_API Reporter {
   /// Called on the training thread before the first step.
   virtual void open(const RunDescription& /*run*/) {}
 
+  /// Called with each row in turn, on the worker thread. The row is valid only during the call.
   virtual void write(const Row& row) = 0;
 
   /// Called for each finding, in its turn among the rows.

@@ -22,12 +22,15 @@ using SavedState = std::map<std::string, std::variant<Tensor, std::string>, std:
 /// Restoring calls it twice: first only to check that every field is there and fits, then with loading() true.
 class SPOTTER_API Serializer {
  public:
+  /// Whether fields are copied into the state, only checked against it, or overwritten from it.
   enum class Mode : std::uint8_t { save, check, load };
 
   /// `state` must outlive the serializer and its children.
   Serializer(SavedState& state, Mode mode) : state_{&state}, mode_{mode} {}
 
+  /// True while the fields are copied into the state.
   [[nodiscard]] bool saving() const { return mode_ == Mode::save; }
+  /// True while the fields are overwritten. During the check, this and saving() are both false.
   [[nodiscard]] bool loading() const { return mode_ == Mode::load; }
 
   /// The serializer for the fields under `name/`.
@@ -40,12 +43,20 @@ class SPOTTER_API Serializer {
   /// Whether the state has a field of this name, or fields under it.
   [[nodiscard]] bool contains(std::string_view name) const;
 
+  /// Saves, checks or loads a flag. As for every field, a restore throws ArgumentError if it is missing or does not
+  /// fit.
   void operator()(std::string_view name, bool& field) const;
+  /// The same for a signed integer.
   void operator()(std::string_view name, std::int64_t& field) const;
+  /// The same for an unsigned integer.
   void operator()(std::string_view name, std::uint64_t& field) const;
+  /// The same for a real number, bit for bit.
   void operator()(std::string_view name, double& field) const;
+  /// The same for text.
   void operator()(std::string_view name, std::string& field) const;
+  /// The same for a list of numbers, which takes the saved length.
   void operator()(std::string_view name, std::vector<double>& field) const;
+  /// The same for bytes, which take the saved length.
   void operator()(std::string_view name, std::vector<std::uint8_t>& field) const;
 
   /// Saves the elements (blocking), or overwrites them in place on any device. Shape and dtype must match.

@@ -17,6 +17,7 @@ namespace spotter {
 /// borrowed, unless it comes in a `shared_ptr` or its copies are the same object, as those of an nn::Sequential are.
 class Saveable {
  public:
+  /// Borrows the object, which must outlive every save and load.
   template <class Object>
   requires requires(Object& object, const Serializer& fields) {
     object.serialize(fields);
@@ -24,16 +25,20 @@ class Saveable {
       : serialize_{[&object](const Serializer& fields) { object.serialize(fields); }} {
   }
 
+  /// Keeps a copy of a handle such as an nn::Sequential, which is the same object.
   template <class Object>
   requires detail::is_handle<Object> Saveable(Object handle) : Saveable{std::make_shared<Object>(std::move(handle))} {}
 
+  /// Shares the object, and keeps it alive.
   template <class Object>
   Saveable(std::shared_ptr<Object> object)
       : serialize_{[object = std::move(object)](const Serializer& fields) { object->serialize(fields); }} {}
 
+  /// Keeps a function that names the fields.
   template <std::invocable<const Serializer&> Function>
   Saveable(Function function) : serialize_{std::move(function)} {}
 
+  /// The function that names the fields, whichever form was given.
   [[nodiscard]] const std::function<void(const Serializer&)>& function() const { return serialize_; }
 
  private:

@@ -9,9 +9,11 @@ namespace spotter {
 /// The function that made a layer's output, where it has values at which no gradient passes.
 enum class Activation : std::uint8_t { other, relu, tanh, sigmoid };
 
+/// What kind of tensor a tap is.
 struct TapOptions {
   /// The tensor is the gradient that flows into the output of this name.
   bool grad = false;
+  /// Says whether dead or saturated units can be counted.
   Activation activation = Activation::other;
   /// The dimension that runs over units or channels. A negative one counts from the end.
   int unit_dimension = 1;
@@ -21,8 +23,11 @@ struct TapOptions {
 
 /// A layer's output, or its gradient, as a step computed it.
 struct Tap {
+  /// The layer's label in reports. An output and its gradient have the same.
   std::string name{};
+  /// Borrowed from the step, and valid only during the call that it is passed to.
   TensorView tensor{};
+  /// Whether it is a gradient, and where its units lie.
   TapOptions options{};
 };
 

@@ -7,6 +7,7 @@ namespace spotter {
 /// Runs an Updater's steps, with extensions and reporters, until a length is reached or a trigger fires.
 class SPOTTER_API Trainer : private ExtensionManager {
  public:
+  /// Trains for `length`, such as `epochs(10)`. Steps from before a resume count towards it.
   Trainer(std::shared_ptr<Updater> updater, Interval length);
 
   /// `stop` is asked after each step.

@@ -26,12 +26,14 @@ class SPOTTER_API TriggerRule {
   /// condition ended the run that this one resumes.
   [[nodiscard]] virtual bool ended(const Context& /*context*/, bool fired) const { return fired; }
 
+  /// Names whatever the rule must remember across a resume.
   virtual void serialize(const Serializer& /*fields*/) {}
 };
 
 /// Says when an extension acts or a run stops. Each copy has its own state.
 class SPOTTER_API Trigger {
  public:
+  /// Takes a rule, so that one can be given wherever a Trigger is asked for.
   template <std::derived_from<TriggerRule> Rule>
   Trigger(Rule rule)
       : rule_{std::make_unique<Rule>(std::move(rule))},
@@ -39,16 +41,22 @@ class SPOTTER_API Trigger {
           return std::make_unique<Rule>(static_cast<const Rule&>(original));
         }} {}
 
+  /// A trigger with its own copy of the other's state.
   Trigger(const Trigger& other) : rule_{other.clone_(*other.rule_)}, clone_{other.clone_} {}
+  /// Takes over the rule. The source may then only be destroyed or assigned to.
   Trigger(Trigger&&) noexcept = default;
+  /// Replaces the rule, and its state, by the other's.
   Trigger& operator=(Trigger other) noexcept {
     rule_ = std::move(other.rule_);
     clone_ = other.clone_;
     return *this;
   }
 
+  /// The rule, which this trigger owns.
   TriggerRule& operator*() { return *rule_; }
+  /// Reaches the rule's functions, as in `trigger->fires(context)`.
   TriggerRule* operator->() { return rule_.get(); }
+  /// Reaches those that change no state.
   const TriggerRule* operator->() const { return rule_.get(); }
 
  private:

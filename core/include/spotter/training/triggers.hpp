@@ -23,6 +23,7 @@ SPOTTER_API Trigger manual_schedule(std::vector<Interval> points);
 /// Fires in the step that reaches the run's planned length; never, if that is unknown.
 SPOTTER_API Trigger at_end();
 
+/// Whether once() starts afresh on a resume.
 struct OnceOptions {
   /// Also fire in the first step after each resume.
   bool call_on_resume = false;
@@ -52,7 +53,9 @@ SPOTTER_API Trigger max_value(std::string_view key, Interval check = epochs(1));
 /// Which way a metric improves.
 enum class Direction : std::uint8_t { minimize, maximize };
 
+/// How long early_stopping() waits for an improvement.
 struct EarlyStoppingOptions {
+  /// The metric is averaged over this much training, and then compared.
   Interval check = epochs(1);
   /// Checks in a row without improvement that end the run. 0 acts as 1.
   std::int64_t patience = 3;

@@ -8,18 +8,26 @@
 
 namespace spotter {
 
+/// Which taps an ActivationStatistics measures, and how.
 struct ActivationStatisticsOptions {
-  /// Which tensors of each layer to watch: its output, and the gradient that flows into that.
+  /// Measure each layer's output.
   bool output = true;
+  /// Measure the gradient that flows into each output.
   bool grad = true;
 
-  /// As in ParameterStatisticsOptions, with the layers' names.
+  /// What to compute of each tensor. Asking for less costs less.
   std::vector<Statistic> statistics = default_statistics();
+  /// From 0 to 100, as in StatisticsOptions::percentiles.
   std::vector<double> percentiles = StatisticsOptions{}.percentiles;
+  /// For a percentile that falls between two values.
   Interpolation interpolation = Interpolation::linear;
+  /// The number of bins of Statistic::histogram, from 1 to 4,096.
   int bins = StatisticsOptions{}.bins;
+  /// Shell patterns for the whole names of the layers to measure. Empty means all.
   std::vector<std::string> include{};
+  /// Patterns for layers to leave out, even if `include` matches them.
   std::vector<std::string> exclude{};
+  /// For each of these types, also report every tensor's PrecisionRisk.
   std::vector<DType> low_precision{};
 
   /// Also summarise the absmax and the RMS of each tensor's units, which run along TapOptions::unit_dimension.
@@ -38,6 +46,7 @@ class SPOTTER_API ActivationStatistics final : public Extension {
  public:
   /// Throws ArgumentError for an option out of range.
   explicit ActivationStatistics(ActivationStatisticsOptions options = {});
+  /// Moves it, as `extend` does. The source may then only be destroyed.
   ActivationStatistics(ActivationStatistics&&) noexcept;
   ~ActivationStatistics() override;
 

@@ -7,6 +7,7 @@
 
 namespace spotter {
 
+/// What an Evaluator reports besides the metrics.
 struct EvaluatorOptions {
   /// In a run, also report "inference_time", the seconds that the pass took on the device. The first pass is run twice,
   /// to warm up.
@@ -17,6 +18,7 @@ struct EvaluatorOptions {
 /// "validation/loss" and so on. It does not wait for a GPU.
 class SPOTTER_API Evaluator final : public Extension {
  public:
+  /// Keeps the function. Throws ArgumentError if it is empty.
   explicit Evaluator(Evaluation evaluation, EvaluatorOptions options = {});
 
   /// One pass, with or without a trainer: the means by their short keys, such as "loss". A metric that only some

@@ -13,6 +13,7 @@ namespace spotter {
 /// Training produced a NaN or an infinity. The message names the values and tensors that hold one.
 class SPOTTER_API NonNumberError : public Error {
  public:
+  /// `iteration` is the first checked one that had a NaN or an infinity.
   NonNumberError(const std::string& message, std::int64_t iteration) : Error{message}, iteration_{iteration} {}
 
   /// The first checked iteration that had one. On a GPU, the run may have gone a few steps further.
@@ -22,11 +23,13 @@ class SPOTTER_API NonNumberError : public Error {
   std::int64_t iteration_;
 };
 
+/// What a FailOnNonNumber checks, and how often it waits for a GPU.
 struct FailOnNonNumberOptions {
   /// Keys, or shell patterns for keys, of the reported values to check.
   std::vector<std::string> keys = {"*/loss"};
-  /// Turn `grad` off where overflowing gradients are expected, as under a dynamic loss scale.
+  /// Check the gradients. Turn it off where they are expected to overflow, as under a dynamic loss scale.
   bool grad = true;
+  /// Check the weights.
   bool data = true;
   /// On a GPU, training waits once for this many checks, and before a snapshot and at the end.
   int checks_per_wait = 32;
@@ -36,6 +39,7 @@ struct FailOnNonNumberOptions {
 /// untrained buffer are allowed.
 class SPOTTER_API FailOnNonNumber final : public Extension {
  public:
+  /// Throws ArgumentError if `checks_per_wait` is below 1.
   explicit FailOnNonNumber(FailOnNonNumberOptions options = {});
 
   [[nodiscard]] ExtensionOptions defaults() const override { return {.read_only = true}; }

@@ -9,12 +9,16 @@
 
 namespace spotter {
 
+/// What a HealthCheck does after it has printed and recorded a finding: go on, end the run, or save it and end it.
 enum class OnFinding : std::uint8_t { warn, stop, snapshot_and_stop };
 
+/// What a HealthCheck looks for, and what it does about a finding.
 struct HealthCheckOptions {
+  /// By default training goes on.
   OnFinding action = OnFinding::warn;
   /// Where `snapshot_and_stop` saves the run, as finding_iter_N.h5.
   std::filesystem::path folder{};
+  /// Thresholds, findings to ignore, and rules of your own.
   DiagnosisOptions diagnosis{};
   /// Where findings are printed; null is standard error. It must outlive the run.
   std::ostream* out = nullptr;
@@ -30,6 +34,7 @@ struct HealthCheckOptions {
 /// is saved, so that the end does not depend on timing.
 class SPOTTER_API HealthCheck final : public Extension {
  public:
+  /// Throws ArgumentError for `snapshot_and_stop` without a folder.
   explicit HealthCheck(HealthCheckOptions options = {});
 
   /// Those of its own rules, since the run started or resumed.

@@ -20,9 +20,12 @@ class SPOTTER_API CustomStatistic {
   /// training waits for that copy.
   using HostFunction = std::function<double(std::span<const double> values)>;
 
+  /// A statistic that is computed where the tensor lies. Throws ArgumentError if the function is empty.
   CustomStatistic(std::string name, DeviceFunction function);
+  /// A statistic that is computed from a copy on the host. Throws ArgumentError if the function is empty.
   CustomStatistic(std::string name, HostFunction function);
 
+  /// The last part of its keys, as in "parameters/grad/NAME".
   [[nodiscard]] const std::string& name() const { return name_; }
 
   /// The statistic of one tensor. Throws ArgumentError if the function gives anything but a single number.
@@ -34,24 +37,31 @@ class SPOTTER_API CustomStatistic {
   HostFunction on_host_;
 };
 
+/// Which tensors a ParameterStatistics measures, how, and at what point of a step.
 struct ParameterStatisticsOptions {
-  /// Which tensors of each parameter to watch. `update` is the step's change of the data, and costs a copy of
-  /// the watched parameters in the steps that are sampled.
+  /// Measure the weights.
   bool data = true;
+  /// Measure the gradients.
   bool grad = true;
+  /// Measure the step's change of the weights. It costs a copy of the watched parameters in each sampled step.
   bool update = false;
 
-  /// As in StatisticsOptions.
+  /// What to compute of each tensor. Asking for less costs less.
   std::vector<Statistic> statistics = default_statistics();
+  /// From 0 to 100, as in StatisticsOptions::percentiles.
   std::vector<double> percentiles = StatisticsOptions{}.percentiles;
+  /// For a percentile that falls between two values.
   Interpolation interpolation = Interpolation::linear;
+  /// The number of bins of Statistic::histogram, from 1 to 4,096.
   int bins = StatisticsOptions{}.bins;
 
+  /// Statistics of your own, reported beside the built-in ones.
   std::vector<CustomStatistic> custom{};
 
-  /// Shell patterns for whole parameter names, such as "l1/*"; `*` also matches slashes. A parameter is watched if
-  /// it matches one of `include` (or that is empty) and none of `exclude`.
+  /// Shell patterns for the whole names of the parameters to watch, such as "l1/*". `*` also matches slashes. Empty
+  /// means all.
   std::vector<std::string> include{};
+  /// Patterns for parameters to leave out, even if `include` matches them.
   std::vector<std::string> exclude{};
 
   /// Sample data and gradients at Context::before_update(), ahead of clipping and decay, instead of after the update.
@@ -77,6 +87,7 @@ class SPOTTER_API ParameterStatistics final : public Extension {
  public:
   /// Throws ArgumentError for an option out of range, or a custom name that is taken.
   explicit ParameterStatistics(ParameterStatisticsOptions options = {});
+  /// Moves it, as `extend` does. The source may then only be destroyed.
   ParameterStatistics(ParameterStatistics&&) noexcept;
   ~ParameterStatistics() override;
 

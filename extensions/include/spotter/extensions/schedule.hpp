@@ -17,6 +17,7 @@ class SPOTTER_API Schedule : public Extension {
   /// `initial` is the hyperparameter's value before the schedule first set it. No result leaves the value alone.
   using Formula = std::function<std::optional<double>(std::int64_t t, double initial)>;
 
+  /// The name is one of Model::hyperparameters(). Throws ArgumentError if the formula is empty.
   Schedule(std::string hyperparameter, Formula formula);
 
   /// Throws ArgumentError if the model has no such hyperparameter.
@@ -37,6 +38,7 @@ class SPOTTER_API Schedule : public Extension {
   std::optional<double> last_set_, last_replaced_;
 };
 
+/// Where a schedule starts and where it stops.
 struct ShiftOptions {
   /// The value at t = 0; by default the optimizer's own.
   std::optional<double> init{};
@@ -49,18 +51,21 @@ struct ShiftOptions {
 /// init · rate^t
 class SPOTTER_API ExponentialShift final : public Schedule {
  public:
+  /// Throws ArgumentError for a negative rate.
   ExponentialShift(std::string hyperparameter, double rate, ShiftOptions options = {});
 };
 
 /// init · gamma^floor(t / step)
 class SPOTTER_API StepShift final : public Schedule {
  public:
+  /// Throws ArgumentError for a negative gamma, or a step below 1.
   StepShift(std::string hyperparameter, double gamma, std::int64_t step, ShiftOptions options = {});
 };
 
 /// init · gamma^(the number of milestones ≤ t)
 class SPOTTER_API MultistepShift final : public Schedule {
  public:
+  /// The milestones are values of t. Throws ArgumentError for a negative gamma.
   MultistepShift(std::string hyperparameter, double gamma, std::vector<std::int64_t> milestones,
                  ShiftOptions options = {});
 };
@@ -68,18 +73,21 @@ class SPOTTER_API MultistepShift final : public Schedule {
 /// init · max(1 − t / max_count, 0)^rate
 class SPOTTER_API PolynomialShift final : public Schedule {
  public:
+  /// Throws ArgumentError if `max_count` is below 1.
   PolynomialShift(std::string hyperparameter, double rate, std::int64_t max_count, ShiftOptions options = {});
 };
 
 /// init · (1 + gamma · t)^−power
 class SPOTTER_API InverseShift final : public Schedule {
  public:
+  /// Throws ArgumentError for a negative gamma.
   InverseShift(std::string hyperparameter, double gamma, double power, ShiftOptions options = {});
 };
 
 /// The first value up to the first time, the second from the second time on, and a straight line between.
 class SPOTTER_API LinearShift final : public Schedule {
  public:
+  /// The times are values of t. Throws ArgumentError if they are not in order.
   LinearShift(std::string hyperparameter, std::pair<double, double> values,
               std::pair<std::int64_t, std::int64_t> times);
 };
@@ -88,6 +96,7 @@ class SPOTTER_API LinearShift final : public Schedule {
 /// it sets nothing, so a decay takes over. Give that a `delay` of `length`, or the value jumps.
 class SPOTTER_API WarmupShift final : public Schedule {
  public:
+  /// Throws ArgumentError for a negative length.
   WarmupShift(std::string hyperparameter, std::optional<double> start, std::int64_t length,
               std::optional<double> end = {});
 
@@ -98,6 +107,7 @@ class SPOTTER_API WarmupShift final : public Schedule {
 /// Half a cosine wave from init down to target (by default 0) at t = length, where it stays.
 class SPOTTER_API CosineDecay final : public Schedule {
  public:
+  /// `length` counts firings of the trigger, from ShiftOptions::delay on.
   CosineDecay(std::string hyperparameter, std::int64_t length, ShiftOptions options = {});
 };
 

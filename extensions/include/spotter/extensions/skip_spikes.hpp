@@ -6,10 +6,12 @@
 
 namespace spotter {
 
+/// What SkipSpikes takes for a spike, and when it gives up.
 struct SkipSpikesOptions {
   /// A spike is more than this many standard deviations above the mean of the last `window` steps that were not
   /// skipped.
   double deviations = 6;
+  /// How many steps that mean and deviation cover.
   std::int64_t window = 128;
   /// After this many skips in a row it gives a finding, and takes the new level as normal.
   std::int64_t most_in_a_row = 10;

@@ -11,6 +11,7 @@
 
 namespace spotter {
 
+/// How a Snapshot names and keeps its files, and whether the run resumes from one.
 struct SnapshotOptions {
   /// The files are PREFIX_iter_N.h5. A second Snapshot with the same folder and prefix is refused.
   std::string prefix = "snapshot";
@@ -39,6 +40,7 @@ class SPOTTER_API Snapshot final : public Extension {
   /// Of one object; a borrowed one must outlive the run. No run resumes from these: read them with load_snapshot().
   Snapshot(std::filesystem::path folder, Saveable object, SnapshotOptions options = {});
 
+  /// Moves it, as `extend` does. The source may then only be destroyed.
   Snapshot(Snapshot&&) noexcept;
   ~Snapshot() override;
 

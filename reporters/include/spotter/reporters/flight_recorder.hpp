@@ -8,6 +8,7 @@
 
 namespace spotter {
 
+/// How much a FlightRecorder keeps and writes.
 struct FlightRecorderOptions {
   /// How many of the latest steps to keep.
   std::int64_t steps = 100;
@@ -20,6 +21,7 @@ struct FlightRecorderOptions {
 /// starts with none.
 class SPOTTER_API FlightRecorder final : public Extension {
  public:
+  /// Throws ArgumentError if `steps` is below 1.
   explicit FlightRecorder(std::filesystem::path folder, FlightRecorderOptions options = {});
 
   [[nodiscard]] ExtensionOptions defaults() const override;

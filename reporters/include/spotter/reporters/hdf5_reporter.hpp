@@ -10,6 +10,7 @@
 
 namespace spotter {
 
+/// How an Hdf5Reporter writes its file.
 struct Hdf5Options {
   /// Replace the report of another run, keeping it as NAME.previous.h5. Otherwise such a report is refused.
   bool overwrite = false;
@@ -28,6 +29,7 @@ class SPOTTER_API Hdf5Reporter final : public Reporter {
  public:
   /// The file, and its folder, are made when the run starts.
   explicit Hdf5Reporter(std::filesystem::path path, Hdf5Options options = {});
+  /// Moves it, as `extend` does. The source may then only be destroyed.
   Hdf5Reporter(Hdf5Reporter&&) noexcept;
   ~Hdf5Reporter() override;
 

@@ -11,6 +11,7 @@
 
 namespace spotter {
 
+/// How image_grid() lays out and shades its pictures.
 struct GridOptions {
   /// By default enough for a square.
   std::int64_t columns = 0;
@@ -24,6 +25,8 @@ struct GridOptions {
 /// 1 or 3 channels. NaN is black. Does not block.
 SPOTTER_API Value image_grid(const Value& pictures, GridOptions options = {});
 
+/// Whether it is uint8 without axes, of shape [height, width] or [height, width, 1, 3 or 4], and not empty. Does not
+/// block.
 SPOTTER_API bool is_image(const Value& value);
 
 /// The bytes of a PNG file. Blocks. Throws ArgumentError for a value that is no image.
@@ -32,6 +35,7 @@ SPOTTER_API std::string to_png(const Value& image);
 /// Writes each reported image to FOLDER/KEY_iter_N.png, replacing any file of that name.
 class SPOTTER_API ImageReport final : public Reporter {
  public:
+  /// Nothing is written before the first image.
   explicit ImageReport(std::filesystem::path folder) : folder_{std::move(folder)} {}
 
   void open(const RunDescription& run) override;

@@ -11,6 +11,7 @@
 
 namespace spotter {
 
+/// What goes into the lines of a LogReport.
 struct LogOptions {
   /// Each line holds the means over this much training. By default an epoch, or 100 iterations in a run without.
   std::optional<Interval> window{};
@@ -28,6 +29,7 @@ class SPOTTER_API LogReport final : public Reporter {
  public:
   /// The file, and its folder, are made when the run starts.
   explicit LogReport(std::filesystem::path path, LogOptions options = {});
+  /// Moves it, as `extend` does. The source may then only be destroyed.
   LogReport(LogReport&&) noexcept;
   ~LogReport() override;
 

@@ -9,6 +9,7 @@
 
 namespace spotter {
 
+/// How often a PrintReport prints, and where.
 struct PrintOptions {
   /// Each line holds the means over this much training. By default an epoch, or 100 iterations in a run without.
   std::optional<Interval> window{};
@@ -23,6 +24,7 @@ class SPOTTER_API PrintReport final : public Reporter {
   /// names one of the three.
   explicit PrintReport(const std::vector<std::string>& keys, PrintOptions options = {});
 
+  /// Moves it, as `extend` does. The source may then only be destroyed.
   PrintReport(PrintReport&&) noexcept;
   ~PrintReport() override;
 

@@ -7,6 +7,7 @@
 
 namespace spotter {
 
+/// How a ProgressBar looks, and where it is drawn.
 struct ProgressOptions {
   /// By default the run's planned length. With neither, only the position and the speed are shown.
   std::optional<Interval> length{};
@@ -22,7 +23,9 @@ struct ProgressOptions {
 /// PrintReport's table and is gone at the end; anywhere else, each update is a plain line.
 class SPOTTER_API ProgressBar final : public Reporter {
  public:
+  /// Nothing is drawn before the run starts.
   explicit ProgressBar(ProgressOptions options = {});
+  /// Moves it, as `extend` does. The source may then only be destroyed.
   ProgressBar(ProgressBar&&) noexcept;
   ~ProgressBar() override;
 

@@ -38,20 +38,25 @@ struct ReportColumn {
 /// see newer rows. Datasets that are no part of a table are passed over.
 class SPOTTER_API ReportReader {
  public:
+  /// Whole numbers, other numbers and text, by name.
   using Attributes = std::map<std::string, std::variant<std::int64_t, double, std::string>>;
 
   /// Throws FileError, saying which, for a file that is missing, not HDF5, not a report, damaged or of a newer format.
   explicit ReportReader(const std::filesystem::path& path);
+  /// Takes over the open file. The source may then only be destroyed or assigned to.
   ReportReader(ReportReader&&) noexcept;
+  /// Closes its own file, and takes over the other's.
   ReportReader& operator=(ReportReader&&) noexcept;
   ~ReportReader();
 
   /// The run's description: its device, its hyperparameters and the user's own.
   [[nodiscard]] const Attributes& attributes() const&;
+  /// A copy, so that the result outlives a temporary reader.
   [[nodiscard]] Attributes attributes() const&& { return attributes(); }
 
   /// In the order in which they were found.
   [[nodiscard]] const std::vector<Finding>& findings() const&;
+  /// A copy, so that the result outlives a temporary reader.
   [[nodiscard]] std::vector<Finding> findings() const&& { return findings(); }
 
   /// Sorted by key.

@@ -8,6 +8,7 @@
 
 namespace spotter {
 
+/// Which parameters a StatisticsPlot draws.
 struct StatisticsPlotOptions {
   /// The name of the ParameterStatistics whose percentiles to draw.
   std::string table = "parameters";
@@ -20,7 +21,9 @@ struct StatisticsPlotOptions {
 /// writes an SVG file as PlotReport does.
 class SPOTTER_API StatisticsPlot final : public Reporter {
  public:
+  /// `path` is the SVG file, which is replaced if it exists.
   explicit StatisticsPlot(std::filesystem::path path, StatisticsPlotOptions options = {});
+  /// Moves it, as `extend` does. The source may then only be destroyed.
   StatisticsPlot(StatisticsPlot&&) noexcept;
   ~StatisticsPlot() override;
 

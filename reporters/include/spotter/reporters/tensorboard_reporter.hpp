@@ -9,6 +9,7 @@
 
 namespace spotter {
 
+/// What a TensorBoardReporter writes, and how often.
 struct TensorBoardOptions {
   /// Keys to write, or shell patterns for them. A table gives a curve for each of its cells, which can be thousands.
   std::vector<std::string> keys = {"*"};
@@ -26,6 +27,7 @@ class SPOTTER_API TensorBoardReporter final : public Reporter {
  public:
   /// The folder is made when the run starts. Throws ArgumentError for a `table_interval` below 1.
   explicit TensorBoardReporter(std::filesystem::path folder, TensorBoardOptions options = {});
+  /// Moves it, as `extend` does. The source may then only be destroyed.
   TensorBoardReporter(TensorBoardReporter&&) noexcept;
   ~TensorBoardReporter() override;
 

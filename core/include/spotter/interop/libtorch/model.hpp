@@ -15,6 +15,7 @@
 
 namespace spotter::libtorch {
 
+/// What a LibTorch model shows and saves besides the module's parameters.
 struct ModelOptions {
   /// Also watch the buffers, such as batch normalisation's running means. Snapshots hold them in any case.
   bool buffers = true;

@@ -31,11 +31,15 @@ namespace spotter::libtorch {
 /// plain object, which must then outlive it.
 class Network {
  public:
+  /// Shares the module, and keeps it alive.
   template <std::derived_from<torch::nn::Module> M>
   Network(std::shared_ptr<M> module) : module_{Eager{std::move(module)}} {}
+  /// Shares the module of a holder such as `torch::nn::Sequential`.
   template <class M>
   Network(const torch::nn::ModuleHolder<M>& holder) : Network{holder.ptr()} {}
+  /// Borrows the module, which must outlive this object.
   Network(torch::nn::Module& module) : module_{Eager{Eager{}, &module}} {}
+  /// Shares a TorchScript module.
   Network(const torch::jit::Module& module) : module_{module} {}
 
  private:
