@@ -108,7 +108,7 @@ bool check(const CheckFlags& flags) {
     }
     fmt::print("{}\n", to_text(list));
   } else {
-    for (const std::string& line : group_findings(findings)) fmt::print("{}\n", line);
+    for (const std::string& line : detail::health::group_findings(findings)) fmt::print("{}\n", line);
     if (findings.empty()) fmt::print("No findings.\n");
   }
   return !findings.empty();

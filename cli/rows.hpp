@@ -8,6 +8,8 @@
 #include <bit>
 #include <spotter/reporters/report_reader.hpp>
 
+#include "support/clock_keys.hpp"
+
 namespace spotter::cli {
 
 /// Calls `visit(row, cells)` for each row of a column, in order. `read(begin, end)` gives a block of rows.

@@ -7,6 +7,7 @@
 #include "commands.hpp"
 #include "show_tensors.hpp"
 #include "sparkline.hpp"
+#include "support/clock_keys.hpp"
 #include "support/text.hpp"
 #include "support/thinned.hpp"
 #include "table.hpp"
@@ -45,7 +46,7 @@ std::string describe_findings(const ReportReader& report) {
   const std::span<const Finding> all = report.findings();
   if (all.empty()) return "";
   std::string text = fmt::format("{} finding{}\n", all.size(), all.size() == 1 ? "" : "s");
-  const std::vector<std::string> causes = group_findings(all);
+  const std::vector<std::string> causes = detail::health::group_findings(all);
   for (const std::string& cause : std::span{causes}.first(std::min(causes.size(), max_shown)))
     text += fmt::format("  {}\n", cause);
   return text + (causes.size() > max_shown ? "  spotter check lists the rest.\n\n" : "\n");

@@ -5,6 +5,7 @@
 
 #include "diff/comparison.hpp"
 #include "diff/paired_reports.hpp"
+#include "support/clock_keys.hpp"
 #include "table.hpp"
 
 namespace spotter::cli {

@@ -8,6 +8,7 @@
 #include <unordered_set>
 #include <vector>
 
+#include "support/clock_keys.hpp"
 #include "support/text.hpp"
 #include "training/accumulate.hpp"
 

@@ -23,9 +23,9 @@ Serializer Serializer::child(std::string_view name) const {
   return child;
 }
 
-Serializer Serializer::peek() const {
-  Serializer loader = *this;
-  loader.mode_ = Mode::load;
+Serializer detail::training::peek(const Serializer& fields) {
+  Serializer loader = fields;
+  loader.mode_ = Serializer::Mode::load;
   loader.unvisited_ = nullptr;
   return loader;
 }

@@ -142,7 +142,7 @@ void Diagnosis::serialize(const Serializer& fields) {
   }
 }
 
-std::vector<std::string> group_findings(std::span<const Finding> findings) {
+std::vector<std::string> detail::health::group_findings(std::span<const Finding> findings) {
   std::map<std::string_view, std::set<std::string_view>> tensors;
   for (const Finding& finding : findings) tensors[finding.rule].insert(finding.tensor);
   std::vector<std::string> lines;

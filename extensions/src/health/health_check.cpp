@@ -118,7 +118,7 @@ void HealthCheck::print(std::int64_t iteration, bool all) {
   const auto due = std::ranges::stable_partition(
       unprinted_, [&](const Finding& finding) { return !all && iteration < quiet_until_[finding.rule]; });
   for (const Finding& finding : due) quiet_until_[finding.rule] = iteration + quiet_iterations;
-  const std::vector<std::string> lines = group_findings(due);
+  const std::vector<std::string> lines = detail::health::group_findings(due);
   unprinted_.erase(due.begin(), due.end());
   for (const std::string& line : lines) {
     if (options_.out == nullptr) {

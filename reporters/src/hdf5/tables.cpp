@@ -8,6 +8,7 @@
 #include "format.hpp"
 #include "hdf5/chunks.hpp"
 #include "reader/catalogue.hpp"
+#include "support/clock_keys.hpp"
 #include "support/text.hpp"
 
 namespace spotter::detail::reporters {

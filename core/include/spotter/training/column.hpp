@@ -12,11 +12,6 @@
 
 namespace spotter {
 
-/// The column of epochs so far, which a report fills in by itself.
-inline constexpr std::string_view epoch_key = "main/epoch";
-/// The column of seconds of training, which a report fills in by itself.
-inline constexpr std::string_view elapsed_time_key = "main/elapsed_time";
-
 /// A key in full: "loss" gives "main/loss". Throws ArgumentError for a key that no report can hold.
 SPOTTER_API std::string full_key(std::string_view key);
 

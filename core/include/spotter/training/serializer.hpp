@@ -15,6 +15,14 @@ namespace spotter {
 /// Saved state, by slash-separated key: text, or a tensor on the CPU that shares nothing with the live run.
 using SavedState = std::map<std::string, std::variant<Tensor, std::string>, std::less<>>;
 
+class Serializer;
+
+namespace detail::training {
+/// A serializer that loads the same fields even during the check, so that saved values can be checked too. Give it only
+/// temporaries. A field that only it has seen counts as left over.
+[[nodiscard]] SPOTTER_API Serializer peek(const Serializer& fields);
+}  // namespace detail::training
+
 /// Saves or restores an object's fields. One `serialize(const Serializer&)` names each field once and serves both ways:
 ///
 ///     void serialize(const Serializer& fields) override { fields("calls", calls_); }
@@ -35,10 +43,6 @@ class SPOTTER_API Serializer {
 
   /// The serializer for the fields under `name/`.
   [[nodiscard]] Serializer child(std::string_view name) const;
-
-  /// A serializer that loads the same fields even during the check, so that saved values can be checked too. Give it
-  /// only temporaries. A field that only it has seen counts as left over.
-  [[nodiscard]] Serializer peek() const;
 
   /// Whether the state has a field of this name, or fields under it.
   [[nodiscard]] bool contains(std::string_view name) const;
@@ -67,6 +71,8 @@ class SPOTTER_API Serializer {
   void check_all(const std::function<void(const Serializer&)>& serialize) const;
 
  private:
+  friend Serializer detail::training::peek(const Serializer& fields);
+
   template <Element T>
   void number(std::string_view name, T& field) const;
   template <Element T>

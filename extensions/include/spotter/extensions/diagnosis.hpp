@@ -192,8 +192,10 @@ class SPOTTER_API Diagnosis {
   std::unique_ptr<Impl> impl_;
 };
 
+namespace detail::health {
 /// A line for each rule, in the order of their first findings. Several findings of one rule give
 /// `lost-updates in 46 tensors, first "fc.weight" from iteration 1: ...`.
 SPOTTER_API std::vector<std::string> group_findings(std::span<const Finding> findings);
+}  // namespace detail::health
 
 }  // namespace spotter

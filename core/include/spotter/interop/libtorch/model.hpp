@@ -142,7 +142,7 @@ class Adapter : public Base {
   }
 
   void serialize_tensors(const Serializer& fields, const std::vector<NamedTensor>& tensors) const {
-    const bool has_outside = fields.saving() || fields.peek().contains("outside");
+    const bool has_outside = fields.saving() || training::peek(fields).contains("outside");
     std::string lacking;
     for (const NamedTensor& named : tensors) {
       const bool is_outside = named.kind == NamedTensor::Kind::outside_module;
@@ -196,7 +196,7 @@ class Adapter : public Base {
     fields(name, view(state));
     if (fields.saving()) return;
     // Only a generator can tell whether a state is valid, so a check tries it on a copy.
-    fields.peek()(name, view(state));
+    training::peek(fields)(name, view(state));
     (fields.loading() ? generator : generator.clone()).set_state(state);
   }
 

@@ -67,7 +67,7 @@ class SavedOptimizer {
   /// where it was saved.
   SavedOptimizer(const Serializer& parent, torch::optim::Optimizer& optimizer, const std::vector<NamedTensor>& tensors,
                  std::optional<at::Device> device)
-      : optimizer_{&optimizer}, fields_{parent.child(type_of(optimizer)).peek()} {
+      : optimizer_{&optimizer}, fields_{training::peek(parent.child(type_of(optimizer)))} {
     std::vector<std::uint8_t> archive;
     fields_("archive", archive);
     read_groups(tensors);
