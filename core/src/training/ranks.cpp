@@ -1,5 +1,6 @@
 #include "training/ranks.hpp"
 
+#include <cmath>
 #include <spotter/runtime/notice.hpp>
 #include <spotter/training/column.hpp>
 
@@ -56,6 +57,7 @@ class SeveralRanks final : public Ranks {
     };
     if (step.shared()) return;
     own_examples_ = step.examples();
+    if (own_examples_ == 0) unweight_empty_means(step);
     const std::vector<Own> all = ranks_->gather(Own{own_examples_, step.progress().elapsed_time, in_before_update});
     step.set_time(all[0].time);
     step.set_examples(0);
@@ -114,6 +116,16 @@ class SeveralRanks final : public Ranks {
   }
 
  private:
+  /// A rank without examples may report the NaN of an empty mean. Extensions that read it early see that it has no
+  /// weight.
+  void unweight_empty_means(Step& step) const {
+    for (const auto& [key, weighted] : unshared_numbers_) {
+      const Observation::Entry* const entry = step.observation().find(key);
+      if (entry == nullptr || !std::isnan(entry->value.item())) continue;
+      step.report({}, key, Value{entry->value}, {.weight = 0, .summed = entry->options.summed, .accumulate = false});
+    }
+  }
+
   /// Either rank 0 has resumed for all, or each rank has for itself.
   void share_resume(const std::vector<Parameter>& parameters, const Step& step, Checkpoints& checkpoints) {
     if (!any(checkpoints.restored() && ranks_->rank() > 0)) {

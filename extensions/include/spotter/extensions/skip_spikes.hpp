@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <spotter/training/extension.hpp>
 #include <string>
 #include <vector>
@@ -15,7 +16,8 @@ struct SkipSpikesOptions {
   std::int64_t window = 128;
   /// After this many skips in a row it gives a finding, and takes the new level as normal.
   std::int64_t most_in_a_row = 10;
-  /// The loss is judged in the steps that report it before they call Context::before_update().
+  /// The loss is judged in the steps that report it before they call Context::before_update(). The ranks' losses
+  /// count by their ReportOptions::weight.
   std::string loss = "main/loss";
 };
 
@@ -32,6 +34,7 @@ class SPOTTER_API SkipSpikes final : public Extension {
   void set_loss_scale(double scale);
 
   [[nodiscard]] ExtensionOptions defaults() const override;
+  void initialize(Context& context) override;
   void before_update(Context& context) override;
   void run(Context& context) override;
   void serialize(const Serializer& fields) override;
@@ -44,10 +47,14 @@ class SPOTTER_API SkipSpikes final : public Extension {
     std::optional<double> norm{};
     /// The quantity that spiked, if any.
     std::string cause{};
+
+    void serialize(const Serializer& fields);
   };
 
   [[nodiscard]] bool is_spike(const std::optional<double>& value, const std::vector<double>& recent) const;
   void remember(const std::optional<double>& value, std::vector<double>& recent) const;
+  /// Counts the step or remembers it. Returns whether it is the last of too many skips.
+  bool settle(const Step& step);
 
   SkipSpikesOptions options_;
   std::optional<double> loss_scale_;
