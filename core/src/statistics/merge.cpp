@@ -27,6 +27,14 @@ struct Member {
   [[nodiscard]] double finite() const {
     return static_cast<double>(size) - head().nans - head().posinfs - head().neginfs;
   }
+  /// The sums of equal values may be about any shift, and so hold nothing but rounding.
+  [[nodiscard]] RecordHead moments() const {
+    RecordHead own = head();
+    if (own.min != own.max) return own;
+    own.shift = own.min * own.scale;
+    own.sum = own.squares = own.cubes = own.fourths = 0;
+    return own;
+  }
   /// From the unit of its moments to that of `whole`.
   [[nodiscard]] long double factor(const RecordHead& whole) const {
     return static_cast<long double>(whole.scale) / head().scale / divisor;
@@ -39,11 +47,12 @@ void merge_moments(std::span<const Member> members, bool higher, RecordHead& who
   long double count = 0, total = 0;
   for (const Member& member : members) {
     count += member.finite();
-    total += (member.head().shift * member.finite() + member.head().sum) * member.factor(whole);
+    const RecordHead own = member.moments();
+    total += (static_cast<long double>(own.shift) * member.finite() + own.sum) * member.factor(whole);
   }
   whole.shift = static_cast<double>(total / count);
   for (const Member& member : members) {
-    const RecordHead& own = member.head();
+    const RecordHead own = member.moments();
     const long double factor = member.factor(whole);
     RecordHead scaled{};
     scaled.sum = static_cast<double>(own.sum * factor);
