@@ -57,7 +57,8 @@ void PythonModel::read_parameters() const {
     parameter->trained = !optimizer.is_none() && nb::getattr(tensor, requires_grad_name).is(Py_True);
     parameter->updated = PySet_Contains(stepped.ptr(), optimizer.ptr()) == 1;
     parameter->grad.reset();
-    const nb::object grad = with_gradients ? nb::getattr(tensor, grad_name) : nb::none();
+    // No zero_grad() clears the gradient of a parameter that no optimizer has, so it is the sum over all steps.
+    const nb::object grad = with_gradients && !optimizer.is_none() ? nb::getattr(tensor, grad_name) : nb::none();
     if (!grad.is_none() && update(gradient, grad, name)) {
       if (gradient.placement.has_value() != parameter->sharded || gradient.tensor.shape() != data.tensor.shape()) {
         throw ArgumentError{"The gradient of " + in_quotes(parameter->name) +
