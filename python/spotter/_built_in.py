@@ -39,13 +39,17 @@ class _Table(BuiltIn):
     grad: bool = True
     """Measure the gradients."""
     statistics: Sequence[str] | None = None
-    """As in `spotter.stats`, like the next three."""
+    """What to compute of each tensor, by the names that `spotter.stats` takes. By default the same as there."""
     percentiles: Sequence[float] | None = None
+    """From 0 to 100. By default the median, and one, two and three sigmas on either side."""
     interpolation: str = "linear"
+    """For a percentile that falls between two values, as `method` in `numpy.percentile`."""
     bins: int | None = None
+    """How many the histogram has, if `statistics` asks for one. By default 64."""
     include: Sequence[str] = ()
     """Shell patterns for whole names, such as "blocks.*.weight". By default every name."""
     exclude: Sequence[str] = ()
+    """Patterns for names to leave out, even if `include` matches them."""
     low_precision: Sequence[str] = ()
     """For each of these dtypes, such as "float8_e4m3", also report the shares that would underflow and overflow."""
     channels: bool = False
@@ -89,9 +93,11 @@ class FailOnNonNumber(BuiltIn):
     """Raises `NonNumberError` when a loss, a gradient or a weight is NaN or infinite."""
 
     keys: Sequence[str] = ("*/loss",)
+    """Shell patterns for the keys of the reported values to check."""
     grad: bool = True
-    """Turn it off with a `GradScaler`, whose overflows are expected."""
+    """Check the gradients. Turn it off with a `GradScaler`, whose overflows are expected."""
     data: bool = True
+    """Check the weights."""
 
 
 @dataclass(frozen=True)
@@ -109,9 +115,11 @@ class SkipSpikes(BuiltIn):
     deviations: float = 6
     """A spike is this many standard deviations above the mean of the last `window` updates."""
     window: int = 128
+    """How many of the latest updates are remembered. Skipped ones do not count."""
     most_in_a_row: int = 10
     """After this many skips in a row it gives a finding, and takes the new level as normal."""
     loss: str = "main/loss"
+    """The key under which it looks for the loss."""
 
 
 @dataclass(frozen=True)
@@ -124,8 +132,11 @@ class FlightRecorder(BuiltIn):
     """Keeps the latest `steps` iterations in memory, and after a finding or an error writes them as a report."""
 
     folder: Path
+    """Where the reports go, as flight_iter_N.h5."""
     steps: int = 100
+    """How many iterations each report goes back."""
     most_files: int = 10
+    """The most files that findings cause in one run. An error always causes one."""
 
 
 @dataclass(frozen=True)
@@ -133,11 +144,13 @@ class Hdf5Reporter(BuiltIn):
     """Writes every reported value to an HDF5 file that is complete at all times."""
 
     path: Path
+    """The file, and its folder, are made when training begins."""
     overwrite: bool = False
     """Replace another run's report, keeping it as NAME.previous.h5. Otherwise such a report is refused."""
     commit_interval: float = 5
     """Seconds from one commit to the next, which is what a kill can lose."""
     compress: bool = False
+    """Also compress the tables of floats, without loss. It makes commits slower."""
 
 
 @dataclass(frozen=True)
@@ -145,9 +158,13 @@ class LogReport(BuiltIn):
     """Appends a line of JSON with the means over each `window` iterations, of the `keys` or of every single number."""
 
     path: Path
+    """The JSON Lines file. A resumed run cuts it back and continues it."""
     keys: Sequence[str] = ()
+    """Keys or shell patterns for the values to write. By default every single number."""
     window: int = 100
+    """The iterations that one line covers. The last line may cover fewer."""
     overwrite: bool = False
+    """Replace another run's log, keeping it as NAME.previous.jsonl. Otherwise such a log is refused."""
 
 
 @dataclass(frozen=True)
@@ -155,7 +172,9 @@ class PrintReport(BuiltIn):
     """Prints the means of the `keys` over each `window` iterations, as a table on the process's standard output."""
 
     keys: Sequence[str]
+    """A column for each, such as "main/loss"."""
     window: int = 100
+    """The iterations that one line covers. The last line may cover fewer."""
 
 
 @dataclass(frozen=True)
@@ -163,9 +182,13 @@ class PlotReport(BuiltIn):
     """Draws the means of the `keys` over each `window` iterations, as an SVG file."""
 
     path: Path
+    """The SVG file. It is replaced, whole, at most every few seconds and at the end."""
     keys: Sequence[str]
+    """A curve for each, such as "main/loss"."""
     window: int = 100
+    """The iterations that one point covers."""
     log_scale: bool = False
+    """Make the vertical axis logarithmic. Values that are not positive then leave gaps."""
 
 
 @dataclass(frozen=True)
@@ -173,9 +196,11 @@ class TensorBoardReporter(BuiltIn):
     """Writes TensorBoard event files."""
 
     folder: Path
+    """What to give TensorBoard as `--logdir`. It is made when training begins."""
     keys: Sequence[str] = ("*",)
     """Shell patterns. A table gives a curve for each of its cells, which can be thousands."""
     overwrite: bool = False
+    """Set aside another run's events. Otherwise a folder that has some is refused."""
     table_interval: int = 1
     """Writes a table at most once in so many iterations. Numbers are always written."""
     tensors: Sequence[str] = ("*",)

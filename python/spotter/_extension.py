@@ -46,8 +46,11 @@ class Tap(NamedTuple):
     """A module's output, or with `grad` the gradient that flows into it."""
 
     name: str
+    """The name of the module in the model. An output and its gradient have the same."""
     tensor: Any
+    """The PyTorch tensor itself, so read it during the call and do not change it."""
     grad: bool
+    """True for the gradient, and False for the output."""
 
 
 class Trained(Protocol):
@@ -83,15 +86,15 @@ class Context:
         self._model = model
 
     def progress(self) -> Progress:
-        """With the current iteration counted."""
+        """The `iteration` and the `elapsed_time` in seconds, with the current iteration counted."""
         return Progress(*self._context.progress())
 
     def previous(self) -> Progress:
-        """Before the current iteration."""
+        """As `progress`, before the current iteration."""
         return Progress(*self._context.previous())
 
     def job(self) -> Job:
-        """This process's rank, and the number of ranks."""
+        """This process's `rank`, and the number of ranks as `size`."""
         return Job(*self._context.job())
 
     def parameters(self) -> dict[str, Any]:
@@ -167,9 +170,11 @@ class Context:
 class Extension:
     """Work done beside training. Override `run`, or any other hook, and attach an object with `run.extend`.
 
-    class Temperature(spotter.Extension):
-        def run(self, context):
-            context.report("value", model.temperature)
+        class Temperature(spotter.Extension):
+            def run(self, context):
+                context.report("value", model.temperature)
+
+    An exception in a hook ends the run, and is raised again in the training loop.
     """
 
     def defaults(self) -> Mapping[str, Any]:

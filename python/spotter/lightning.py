@@ -34,6 +34,7 @@ class SpotterCallback(Callback, LightningCallback):
         self._global_step = 0
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        """Starts the run, or resumes it if the trainer has already taken steps."""
         state = None
         if trainer.global_step > 0:
             state = self._loaded or (self.run.state_dict() if self.run else {"iteration": trainer.global_step})
@@ -55,11 +56,13 @@ class SpotterCallback(Callback, LightningCallback):
             self._recorded = metrics
 
     def on_train_batch_start(self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int) -> None:
+        """Ends an iteration that is still open, and stops the trainer if an extension has asked for that."""
         trainer.should_stop |= self._end_iteration()
 
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
+        """After an optimizer step, records the mean loss of its micro-batches and what the module has logged."""
         if isinstance(outputs, Mapping) and isinstance(outputs.get("loss"), torch.Tensor):
             # Lightning has divided it by this number.
             self._losses.append(outputs["loss"].detach().double().mean() * trainer.accumulate_grad_batches)
@@ -72,23 +75,29 @@ class SpotterCallback(Callback, LightningCallback):
         self._record_new_metrics(trainer)
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        """Records the validation metrics in the iteration that they followed."""
         self._record_new_metrics(trainer)
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        """Records the epoch's metrics in its last iteration."""
         self._record_new_metrics(trainer)
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        """Records what was logged after this callback saw the end of the last epoch."""
         self._record_new_metrics(trainer)
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        """Records the last metrics, and closes the report."""
         self._record_new_metrics(trainer)
         self._close()
 
     def on_exception(self, trainer: Trainer, pl_module: LightningModule, exception: BaseException) -> None:
+        """Closes the report with every row so far, and tells the extensions of the error."""
         if self.run is not None:
             self.run.__exit__(type(exception), exception, exception.__traceback__)
 
     def on_save_checkpoint(self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]) -> None:
+        """Ends the iteration, and adds the run's state to the checkpoint."""
         # Here and not in state_dict(), which is not given the trainer.
         self._record_new_metrics(trainer)
         self._end_iteration()
@@ -96,4 +105,5 @@ class SpotterCallback(Callback, LightningCallback):
             checkpoint.setdefault("callbacks", {})[self.state_key] = self.run.state_dict()
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Keeps a checkpoint's state until training starts."""
         self._loaded = state_dict

@@ -53,6 +53,7 @@ class SpotterCallback(Callback, TrainerCallback, ExportableState):
     def on_train_begin(
         self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **kwargs: Any
     ) -> None:
+        """Starts the run, or resumes it if the Trainer has already taken steps."""
         states: Any = state.stateful_callbacks
         saved = states.setdefault(type(self).__name__, {}).get("run") or {"iteration": state.global_step}
         accumulation = GradientState()
@@ -62,24 +63,29 @@ class SpotterCallback(Callback, TrainerCallback, ExportableState):
     def on_step_begin(
         self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **kwargs: Any
     ) -> None:
+        """Ends an iteration that is still open, and stops the Trainer if an extension has asked for that."""
         control.should_training_stop |= self._end_iteration()
 
     def on_step_end(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **kwargs: Any) -> None:
+        """Ends the iteration, unless the Trainer may still log values for it."""
         self._is_due_to_end = True
         ends_epoch = float(state.epoch or 0).is_integer() or control.should_training_stop or control.should_epoch_stop
         if not (control.should_log or control.should_evaluate or ends_epoch):
             control.should_training_stop |= self._end_iteration()
 
     def on_log(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **kwargs: Any) -> None:
+        """Records the single numbers among what the Trainer logs."""
         logs = kwargs["logs"]
         self._record(logs)
         if "train_runtime" in logs:  # The last one. The best weights may be loaded next.
             self._end_iteration()
 
     def on_save(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **kwargs: Any) -> None:
+        """Ends the iteration that the checkpoint holds, if it is still open."""
         control.should_training_stop |= self._end_iteration()
 
     def on_train_end(
         self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **kwargs: Any
     ) -> None:
+        """Ends the last iteration, and closes the report."""
         self._close()

@@ -22,7 +22,7 @@ class Callback:
         path_bytes("folder", folder)
         inspect.signature(watch).bind(None, None, folder, **options)
         self.run: Run | None = None
-        """From the start of training."""
+        """The watched run, with its `findings`. It is None until training starts."""
         self._folder, self._extensions, self._options = folder, list(extensions), options
         self._is_due_to_end = False
 
