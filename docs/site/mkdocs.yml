@@ -47,6 +47,8 @@ nav:
   - Spotter: README.md
   - Getting started:
       - docs/installing.md
+      - docs/tutorial-python.md
+      - docs/tutorial-cpp.md
       - docs/examples.md
       - docs/glossary.md
   - Watching a run:

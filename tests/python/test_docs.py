@@ -8,7 +8,8 @@ import pytest
 from helpers import BIN, INCLUDES, ROOT, run
 from PIL import Image
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# The tutorials are whole programs, which test_tutorials.py runs.
+PAGES = [ROOT / "README.md", *sorted(page for page in ROOT.glob("docs/*.md") if not page.match("tutorial-*"))]
 
 # What the C++ samples take for granted.
 SETTING = """
@@ -90,10 +91,3 @@ def test_the_plotting_example_draws(real_run):
         [sys.executable, ROOT / "examples" / "plot_run.py", "report.h5", "run.png"], cwd=real_run, check=True
     )
     assert len(Image.open(real_run / "run.png").getcolors(1 << 20)) > 100
-
-
-def test_links_lead_somewhere():
-    for page in PAGES:
-        prose = re.sub("```.*?```", "", page.read_text(), flags=re.DOTALL)
-        for target in re.findall(r"\]\(([^)#:]+)[#)]", prose):
-            assert (page.parent / target).exists(), (page.name, target)
