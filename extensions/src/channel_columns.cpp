@@ -1,15 +1,22 @@
 #include "channel_columns.hpp"
 
+#include <cmath>
 #include <spotter/statistics/channels.hpp>
 
 namespace spotter::detail::extensions {
+namespace {
+
+/// A tensor without a finite value has no largest channel.
+double index_or_gap(std::int64_t index) { return index < 0 ? NAN : static_cast<double>(index); }
+
+}  // namespace
 
 Cells channel_columns(const std::string& group, std::vector<Value> channels, const std::shared_ptr<const Axis>& axis) {
   const auto summarize = [](auto sources, std::span<double> table) {
     for (auto next = table.begin(); const std::span<const double> tensor : sources) {
       const ChannelSummary summary = summarize_channels(tensor);
-      for (const double number : {summary.absmax_ratio, static_cast<double>(summary.absmax_index), summary.rms_ratio,
-                                  static_cast<double>(summary.rms_index), summary.dead})
+      for (const double number : {summary.absmax_ratio, index_or_gap(summary.absmax_index), summary.rms_ratio,
+                                  index_or_gap(summary.rms_index), summary.dead})
         *next++ = number;
     }
   };

@@ -47,6 +47,7 @@ TEST_CASE("SkipSpikes skips what lies more than six deviations above its window"
 TEST_CASE("SkipSpikes gives a finding after too many skips in a row, and then lets updates through") {
   struct Listener final : Extension {
     std::vector<Finding> findings;
+    void run(Context& /*context*/) override {}
     void on_finding(Context& /*context*/, const Finding& finding) override { findings.push_back(finding); }
   };
   Loop loop{{.window = 3, .most_in_a_row = 2}};

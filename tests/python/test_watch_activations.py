@@ -1,5 +1,7 @@
 """The outputs of modules, and their gradients, against NumPy."""
 
+import math
+
 import numpy as np
 import pytest
 import torch
@@ -7,6 +9,7 @@ from loops import assert_channels, assert_reported, batch, loss_of, network, num
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
+import spotter
 from spotter.torch import watch
 
 pytestmark = pytest.mark.filterwarnings("error:spotter")
@@ -88,3 +91,20 @@ def test_a_convolutions_units_are_its_channels(tmp_path):
         model(torch.randn(4, 3, 9, 9)).sum().backward()
         run.step()
     assert table(tmp_path, "activations/output/dead_channels")[1] == {"0": 0, "1": 2 / 8}
+
+
+@pytest.mark.parametrize("bad", [math.nan, math.inf])
+def test_a_run_with_every_option_outlives_tensors_without_a_finite_value(tmp_path, bad):
+    model = nn.Sequential(nn.Linear(4, 3), nn.Linear(3, 3))
+    optimizer = torch.optim.Adam(model.parameters())
+    options = ["activations", "update", "optimizer_state", "channels", "kurtosis", "fingerprints"]
+    with watch(model, optimizer, tmp_path, **dict.fromkeys(options, True)) as run:
+        for value in (1, bad, 1, 1):
+            for _ in range(2):
+                model(torch.full((2, 4), float(value))).square().sum().backward()
+            optimizer.step()
+            optimizer.zero_grad()
+            run.step()
+    assert [(one.rule, one.iteration) for one in run.findings][:1] == [("non-finite", 2)]
+    indices = spotter.open_report(tmp_path)["parameters/grad/channel_absmax_index"]
+    assert np.isnan(indices.values).tolist() == [[False] * 4] + [[True] * 4] * 3
