@@ -86,7 +86,7 @@ def vit() -> Task:
 def resnet() -> Task:
     """Its convolutions are given biases, which the batch norms cancel."""
     model = transformers.AutoModelForImageClassification.from_pretrained(
-        "microsoft/resnet-18", num_labels=10, ignore_mismatched_sizes=True
+        "microsoft/resnet-50", num_labels=10, ignore_mismatched_sizes=True
     )
     for module in model.modules():
         if isinstance(module, torch.nn.Conv2d):
@@ -99,7 +99,7 @@ TASKS = {
     "DistilGPT2 with LoRA": decoder_with_lora,
     "T5-small": t5,
     "DINOv2-small, a ViT": vit,
-    "ResNet-18": resnet,
+    "ResNet-50": resnet,
 }
 
 

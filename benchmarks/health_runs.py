@@ -7,7 +7,7 @@ import re
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +36,7 @@ class Report:
         return float(self.column("validation/loss")[-1])
 
     def largest_attention_logit(self) -> Any:
-        """For each sampled iteration of the GPT."""
+        """For each sampled iteration of the GPT, over all its layers."""
         is_logits = [layer.endswith(b".logits") for layer in self.column("activations/layer")]
         return np.max(self.column("activations/output/max")[:, is_logits], axis=1)
 
@@ -75,16 +75,20 @@ class Runs:
     def gpt(self, iterations: int, *flags: object) -> list[Report]:
         """In this process, since importing PyTorch takes longer than some of the runs."""
         sys.path.append(str(Path(__file__).parents[1] / "examples" / "pytorch_gpt"))
-        from settings import parse
+        from settings import Settings, parse
         from text import Text
         from train import train
 
+        shared = parse([*map(str, flags), f"--iterations={iterations}"])
+
         def train_seed(seed: int, out: Path) -> None:
-            settings = parse([*map(str, flags), f"--iterations={iterations}", f"--seed={seed}", f"--out={out}"])
+            settings = replace(shared, seed=seed, out=out)
             with WideProducts() if settings.autocast or settings.weights != "float32" else contextlib.nullcontext():
                 train(Text(None, settings.context), settings)
 
-        return self._on_seeds(["gpt", iterations, *flags], train_seed)
+        # Flags that mean the same share their runs.
+        changes = [f"{name} {value}" for name, value in vars(shared).items() if value != getattr(Settings, name)]
+        return self._on_seeds(["gpt", *changes], train_seed)
 
     def fine_tune(self, name: str) -> list[Report]:
         """Odd seeds train in float32, and even ones under bfloat16 autocast."""

@@ -1,4 +1,4 @@
-"""Makes 16-bit training bearable on a CPU without instructions for it, where PyTorch's products are 5 to 30 times slower."""
+"""Speeds up 16-bit training on a CPU without instructions for it, where PyTorch's own products are very slow."""
 
 from typing import Any
 

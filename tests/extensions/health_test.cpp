@@ -1,4 +1,4 @@
-// The mechanics of findings. tests/python/test_health.py has the rules at work in real training.
+// The mechanics of findings. tests/python/test_health*.py have the rules at work in real training.
 
 #include <algorithm>
 #include <cmath>
@@ -87,6 +87,36 @@ TEST_CASE("a user's rule is applied beside the others", "[device]") {
   rule.name = "unchanged-parameter";
   CHECK(findings_for(one, one, {.rules = {rule}}).empty());
   CHECK_THROWS_WITH((Diagnosis{{.rules = {rule, rule}}}), says("a name of its own"));
+}
+
+TEST_CASE("a user's rule reads a table that the built-in ones do not", "[device]") {
+  const HealthRule rule{"outliers", "", [](const HealthSample& sample, Verdicts& verdicts) {
+                          const Value& table = sample.tables.at("parameters/data/kurtosis");
+                          const Numbers cells = table.to_host();
+                          verdicts.judge(table.axes()[0]->labels[1], cells[1] > cells[0], [] { return ""; });
+                        }};
+  const auto updater = scripted();
+  updater->tensors = {{"even", floats({1, -1, 1, -1})}, {"peaked", floats({0, 0, 0, 9})}};
+  Trainer trainer{updater, iterations(2)};
+  trainer.extend(ParameterStatistics{{.statistics = {Statistic::kurtosis}}});
+  std::ostringstream out;
+  const HealthCheck& health = trainer.extend(HealthCheck{{.diagnosis = {.rules = {rule}}, .out = &out}});
+  trainer.run();
+  CHECK(brief(health.findings()) == Names{"outliers peaked 1"});
+}
+
+TEST_CASE("another extension's findings are printed, and those of one rule share a line") {
+  Trainer trainer{scripted(), iterations(4)};
+  trainer.extend([](Context& context) {
+    const std::int64_t iteration = context.progress().iteration;
+    context.report(Finding{"warm", std::to_string(iteration), iteration, "It is 40.", "Cool it."});
+  });
+  std::ostringstream out;
+  trainer.extend(HealthCheck{{.action = OnFinding::stop, .out = &out}});
+  trainer.run();
+  CHECK(out.str() ==
+        "spotter: warm in \"1\" from iteration 1: It is 40. Cool it.\n"
+        "spotter: warm in 3 tensors, first \"2\" from iteration 2: It is 40. Cool it.\n");
 }
 
 TEST_CASE("the first NaN is named in the order of computation", "[device]") {

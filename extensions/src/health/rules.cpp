@@ -30,7 +30,7 @@ std::vector<HealthRule> built_in_rules(const DiagnosisOptions& options) {
       lasting("saturated-units", saturated_units,
               "Scale the inputs or the weights before it down, or add normalisation."),
       lasting("growing-activation", growing_activation,
-              "Lower the learning rate, or normalise there: in attention, the queries and keys."),
+              "Lower the learning rate, or normalise there. For attention logits, normalise the queries and keys."),
       lasting("all-zero", all_zero, "Start the weights from random values, and check that the loss depends on it."),
       lasting("vanishing-gradient", vanishing_gradient,
               "Use ReLU or fewer layers after it, or add normalisation or residual connections."),
