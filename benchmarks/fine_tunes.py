@@ -8,10 +8,11 @@ from pydoc_data.topics import topics
 from typing import Any
 
 import peft
-import spotter.torch
 import torch
 import transformers
 from torch import Tensor
+
+import spotter.torch
 
 FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
 ITERATIONS, WARM_UP = 72, 8
@@ -119,7 +120,9 @@ def fine_tune(name: str, seed: int, bfloat16: bool, out: Path) -> None:
         else torch.optim.AdamW(trained, task.lr, fused=True)
     )
     schedule = transformers.get_linear_schedule_with_warmup(optimizer, WARM_UP, ITERATIONS)  # type: ignore[no-untyped-call]
-    with spotter.torch.watch(model, optimizer, out, every=2, activations=True, update=True, health=False, overwrite=True) as run:
+    with spotter.torch.watch(
+        model, optimizer, out, every=2, activations=True, update=True, health=False, overwrite=True
+    ) as run:
         for _ in range(ITERATIONS):
             with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
                 loss = model(**task.batch()).loss

@@ -131,7 +131,9 @@ def logits(runs: Runs) -> None:
     rows = [[f"{rate:g}"] for rate in RATES]
     for panel, (title, flags) in zip(panels, NORMS.items(), strict=True):
         panel.set(title=title, xlabel="Iteration", yscale="log")
-        for row, rate, colour in zip(rows, RATES, plt.get_cmap("viridis")(np.linspace(0, 0.85, len(RATES))), strict=True):
+        for row, rate, colour in zip(
+            rows, RATES, plt.get_cmap("viridis")(np.linspace(0, 0.85, len(RATES))), strict=True
+        ):
             reports = runs.gpt(GPT_ITERATIONS, "--lr", rate, *flags)
             curves = np.array([report.largest_attention_logit() for report in reports])
             lines = panel.plot(reports[0].column("activations/iteration"), curves.T, color=colour, linewidth=0.8)

@@ -2,12 +2,13 @@
 
 import math
 
-import spotter.torch
 import torch
 from model import GPT
 from settings import Settings
 from text import Text
 from torch import Tensor
+
+import spotter.torch
 
 WARM_UP = 50
 
