@@ -51,6 +51,7 @@ void show(const ShowFlags& flags);
 
 struct HtmlFlags {
   std::vector<std::filesystem::path> reports;
+  /// If empty, the page goes beside the first report, and its path is printed.
   std::filesystem::path output;
   bool follow = false;
   /// Shell patterns for the tensors to keep.

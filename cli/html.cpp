@@ -1,10 +1,12 @@
 #include <boost/algorithm/string/replace.hpp>
 #include <chrono>
 #include <csignal>
+#include <functional>
 #include <spotter/runtime/error.hpp>
 #include <spotter/runtime/files.hpp>
 #include <spotter/runtime/notice.hpp>
 #include <thread>
+#include <utility>
 
 #include "commands.hpp"
 #include "first_difference.hpp"
@@ -75,7 +77,7 @@ std::vector<std::filesystem::file_time_type> times_of(const std::vector<std::fil
 
 volatile std::sig_atomic_t interrupted = 0;
 
-void follow(const HtmlFlags& flags) {
+void follow(const HtmlFlags& flags, std::function<void()> after_first_page) {
   // The first signal ends the loop, so that the last page tells its readers to stop looking. A second ends us.
   for (const int signal : {SIGINT, SIGTERM}) {
     std::signal(signal, [](int caught) {
@@ -99,6 +101,7 @@ void follow(const HtmlFlags& flags) {
       continue;
     }
     write_page(flags.output, data, std::to_string(std::chrono::system_clock::now().time_since_epoch().count()));
+    if (after_first_page) std::exchange(after_first_page, {})();
     // At most a fifth of a core is taken from training.
     due = start + std::max<Clock::duration>(500ms, 5 * (Clock::now() - start));
   }
@@ -107,7 +110,9 @@ void follow(const HtmlFlags& flags) {
 
 }  // namespace
 
-void html(const HtmlFlags& flags) {
+void html(const HtmlFlags& given) {
+  HtmlFlags flags = given;
+  if (given.output.empty()) flags.output = std::filesystem::path{flags.reports.front()}.replace_extension(".html");
   if (flags.output.extension() == ".h5" || std::ranges::any_of(flags.reports, [&](const auto& report) {
         std::error_code missing;
         return std::filesystem::equivalent(report, flags.output, missing);
@@ -115,7 +120,13 @@ void html(const HtmlFlags& flags) {
     throw ArgumentError{fmt::format("The output {} names a report. Give a name such as report.html.",
                                     in_quotes(flags.output.string()))};
   }
-  flags.follow ? follow(flags) : write_page(flags.output, page_data(flags));
+  const auto name_the_page = [&] {
+    if (given.output.empty()) fmt::print("{}\n", printable(flags.output.string()));
+    std::fflush(stdout);
+  };
+  if (flags.follow) return follow(flags, name_the_page);
+  write_page(flags.output, page_data(flags));
+  name_the_page();
 }
 
 }  // namespace spotter::cli

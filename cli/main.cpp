@@ -11,6 +11,7 @@
 #include <spotter/runtime/version.hpp>
 
 #include "commands.hpp"
+#include "inputs.hpp"
 #include "support/text.hpp"
 
 namespace spotter::cli {
@@ -37,19 +38,26 @@ void add_patterns(CLI::App& command, Options& flags) {
   command.add_option("--exclude", flags.exclude, "Leave out names that match this one")->allow_extra_args(false);
 }
 
+template <class Paths>
+CLI::Option* add_reports(CLI::App& command, Paths& paths, const std::string& description) {
+  return command.add_option("REPORT", paths, description)->required()->transform([](const std::string& path) {
+    return report_path(path).string();
+  });
+}
+
 void add_commands(CLI::App& app, int& status) {
   {
     auto [command, flags] =
         add_command<CheckFlags>(app, "check", "Apply the health rules to a report; exit 1 on a finding",
                                 [&status](const CheckFlags& given) { status = check(given) ? found_something : 0; });
-    command.add_option("REPORT", flags.report, "An HDF5 report")->required();
+    add_reports(command, flags.report, "A report, or its folder");
     command.add_option("--ignore", flags.ignore, "RULE or RULE:TENSOR, as a shell pattern; may be repeated")
         ->allow_extra_args(false);
     command.add_flag("--json", flags.json, "Print a list of objects");
   }
   {
     auto [command, flags] = add_command<ShowFlags>(app, "show", "Summarise a report in the terminal", show);
-    command.add_option("REPORT", flags.report, "An HDF5 report")->required();
+    add_reports(command, flags.report, "A report, or its folder");
     command.add_flag("--follow", flags.follow, "Show it again whenever it changes, until Ctrl-C");
     command.add_option("--include", flags.include, "Only tensors that match a shell pattern; may be repeated")
         ->allow_extra_args(false);
@@ -59,8 +67,8 @@ void add_commands(CLI::App& app, int& status) {
   {
     auto [command, flags] =
         add_command<HtmlFlags>(app, "html", "Write reports as one page that needs no network", html);
-    command.add_option("REPORT", flags.reports, "HDF5 reports, at most 16")->required()->expected(1, 16);
-    command.add_option("-o,--output", flags.output, "The page to write")->required();
+    add_reports(command, flags.reports, "Up to 16 reports, or their folders")->expected(1, 16);
+    command.add_option("-o,--output", flags.output, "The page to write; by default NAME.html beside the first report");
     command.add_flag("--follow", flags.follow, "Rewrite it whenever a report changes, until Ctrl-C");
     command.add_option("--include", flags.include, "Only tensors that match a shell pattern; may be repeated")
         ->allow_extra_args(false);
@@ -68,7 +76,7 @@ void add_commands(CLI::App& app, int& status) {
   {
     auto [command, flags] =
         add_command<ExportFlags>(app, "export", "Print a report's cells, one in each row", export_rows);
-    command.add_option("REPORT", flags.report, "An HDF5 report")->required();
+    add_reports(command, flags.report, "A report, or its folder");
     command.add_option("--format", flags.format)->check(CLI::IsMember({"csv", "json"}))->capture_default_str();
     command.add_option("--keys", flags.keys, "A shell pattern such as 'main/*'; may be repeated")
         ->allow_extra_args(false);

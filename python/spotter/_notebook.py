@@ -26,7 +26,7 @@ class Page:
         return f"<iframe title='Spotter report' sandbox='allow-scripts' style='{style}' srcdoc='{source}'></iframe>"
 
     def __repr__(self) -> str:
-        return "<A Spotter page. Outside a notebook, run: spotter html REPORT -o page.html>"
+        return "<A Spotter page. Outside a notebook, run: spotter html REPORT>"
 
 
 def show(

@@ -161,6 +161,19 @@ def test_a_report_that_was_repacked_and_added_to_reads_and_resumes(sample, tmp_p
         assert report["notes"].asstr()[()] == "mine"
 
 
+@pytest.mark.parametrize("command", ["show", "export", "check"])
+def test_a_folder_stands_for_its_report(sample, command):
+    by_folder, by_file = (attempt("spotter", command, path) for path in [sample, sample / "report.h5"])
+    assert by_folder.returncode == by_file.returncode != 2 and by_folder.stdout == by_file.stdout
+
+
+def test_html_writes_beside_the_report_by_default(tmp_path):
+    report = write_report(tmp_path / "report.h5", transformer_columns(1, 5))
+    assert run("spotter", "html", tmp_path) == f"{tmp_path / 'report.html'}\n"
+    assert run("spotter", "html", report, "-o", tmp_path / "named.html") == ""
+    assert (tmp_path / "report.html").read_text() == (tmp_path / "named.html").read_text()
+
+
 def test_html_never_replaces_a_report(sample):
     assert "names a report" in refusal("spotter", "html", sample / "report.h5", "-o", sample / "report.previous.h5")
 
