@@ -2,6 +2,7 @@
 #include <spotter/extensions/skip_spikes.hpp>
 
 #include "support/runs.hpp"
+#include "support/thread_ranks.hpp"
 
 using namespace spotter;
 using namespace spotter::test;
@@ -80,4 +81,53 @@ TEST_CASE("SkipSpikes keeps its window over a resume") {
   CHECK(!second.updates(8.1, 2));
   CHECK(second.updates(7.9, 2));
   CHECK_THROWS_WITH(SkipSpikes{{.window = 1}}, says("window at least 2"));
+}
+
+TEST_CASE("SkipSpikes keeps the step in whose middle the run was saved") {
+  const bool is_spike = GENERATE(false, true);
+  Loop first{{.window = 3}}, second{{.window = 3}};
+  SavedState state;
+  first.warm_up();
+  Context& context = first.manager.begin_step();
+  context.report("loss", is_spike ? 20 : 7);
+  REQUIRE(context.before_update() == !is_spike);
+  state = first.manager.save_state();
+  first.manager.end_step();
+  second.manager.extend(Checkpoint{state, 0});
+  // After 2, 3 and 7 the limit is 19.9, and after 1, 2 and 3 it is 8.
+  CHECK(second.updates(19, 2) == !is_spike);
+  second.manager.finish();
+  CHECK(second.recorder.values("skip_spikes/skipped") == Numbers{is_spike ? 2. : 0.});
+}
+
+TEST_CASE("SkipSpikes lets updates through after a resume with a lower limit than it has passed") {
+  Loop first{{.window = 3}}, second{{.window = 3, .most_in_a_row = 1}};
+  first.warm_up();
+  REQUIRE(!first.updates(20, 2));
+  SavedState state = first.manager.save_state();
+  second.manager.extend(Checkpoint{state, 0});
+  for (const bool expected : {false, true}) CHECK(second.updates(20, 2) == expected);
+}
+
+TEST_CASE("SkipSpikes is not misled by the loss of a rank with few examples or none") {
+  const auto verdicts = on_ranks(2, [](const Rank& rank) {
+    ExtensionManager manager{std::vector<Parameter>{}};
+    manager.distribute(rank);
+    manager.extend(SkipSpikes{{.window = 3}});
+    std::vector<bool> allowed;
+    const auto step = [&](double loss, std::int64_t examples, double weight) {
+      manager.step([&](Context& context) {
+        context.count_examples(examples);
+        context.report("loss", loss, {.weight = weight});
+        allowed.push_back(context.before_update());
+      });
+    };
+    for (const double loss : {1, 2, 3}) step(loss, 1, 1);
+    rank->rank() == 0 ? step(2, 99, 99) : step(50, 1, 1);
+    rank->rank() == 0 ? step(2, 1, 1) : step(NAN, 0, 1);
+    rank->rank() == 0 ? step(2, 1, 1) : step(NAN, 1, 1);
+    manager.finish();
+    return allowed;
+  });
+  for (const auto& allowed : verdicts) CHECK(allowed == std::vector{true, true, true, true, true, false});
 }

@@ -131,6 +131,37 @@ def test_a_skipped_update_is_as_if_the_batch_had_not_come(tmp_path, guard, facto
     assert read(tmp_path / "a", "guard/skipped")[-3:].tolist() == [0, 1, 1]
 
 
+@pytest.mark.parametrize("guard", [spotter.SkipSpikes(), spotter.SkipNonFinite()])
+def test_a_guard_forgets_a_nan_in_a_gradient_that_no_optimizer_clears(tmp_path, guard):
+    model = network()
+    optimizer = torch.optim.SGD(model[4].parameters(), 0.01)
+    with watch(model, optimizer, tmp_path, health=False) as run:
+        run.extend(guard, name="guard")
+        for seed in range(4):
+            (loss_of(model, seed) * (np.nan if seed == 1 else 1)).backward()
+            optimizer.step()
+            optimizer.zero_grad()
+            run.step()
+    assert model[0].weight.grad.isnan().all()
+    assert read(tmp_path, "guard/skipped").tolist() == [0, 1, 1, 1]
+
+
+def test_skip_spikes_judges_no_optimizer_by_the_smaller_gradients_of_another(tmp_path):
+    model = torch.nn.ParameterList([torch.zeros(1), torch.zeros(1)])
+    optimizers = [torch.optim.SGD([one], 1) for one in model]
+    steep = [100, 101, 102, 101, 900, 100]
+    with watch(model, optimizers, tmp_path, health=False) as run:
+        run.extend(spotter.SkipSpikes(window=3), name="guard")
+        for first in steep:
+            for weight, optimizer, slope in zip(model, optimizers, [first, 1], strict=True):
+                (weight * slope).sum().backward()
+                optimizer.step()
+                optimizer.zero_grad()
+            run.step()
+    assert [one.item() for one in model] == [900 - sum(steep), -5]
+    assert read(tmp_path, "guard/skipped").tolist() == [0, 0, 0, 0, 1, 1]
+
+
 def test_fail_on_non_number_names_the_tensor(loop):
     loop[2].extend(spotter.FailOnNonNumber())
     loop[0][2].bias.register_hook(lambda gradient: gradient * np.nan)

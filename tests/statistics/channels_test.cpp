@@ -228,6 +228,18 @@ TEST_CASE("merged statistics are those of all the values together", "[device]") 
   }
 }
 
+TEST_CASE("merged moments keep a tiny gap between tensors of equal values", "[device]") {
+  // The NaNs hide the values from the look at the first few, which would have centred the sums.
+  std::vector<double> low(1000, 1e6 + 0.1), high(1000, 1e6 + 0.1 + 0x1p-10);
+  for (std::vector<double>* const values : {&low, &high}) std::fill_n(values->begin(), 100, NAN);
+  const Statistics results = StatisticsEngine{}.compute({encode(low, DType::float64), encode(high, DType::float64)},
+                                                        {.statistics = {Statistic::std, Statistic::kurtosis}});
+  const auto axis = std::make_shared<const Axis>(Axis{"tensor", {"both"}});
+  const auto merged = [&](Statistic one) { return merge_statistic(one, {{{results, 0}, {results, 1}}}, axis).item(); };
+  CHECK(std::abs(merged(Statistic::std) / 0x1p-11 - 1) < 1e-9);
+  CHECK(std::abs(merged(Statistic::kurtosis) - 1) < 1e-9);
+}
+
 TEST_CASE("merged percentiles are NaN, a merged histogram is empty, and a merged fingerprint knows the order") {
   const std::vector<float> first{1, 2, 6}, second{3};
   const Statistics results =
