@@ -77,4 +77,13 @@ struct CheckFlags {
 /// Returns whether it found anything.
 bool check(const CheckFlags& flags);
 
+struct SelftestFlags {
+  int gpu = 0;
+  /// Of each timed tensor. The default is several times the cache of a large GPU.
+  int megabytes = 512;
+};
+
+/// Returns whether the GPU agrees with the CPU. Throws DeviceError if it is not usable.
+bool selftest(const SelftestFlags& flags);
+
 }  // namespace spotter::cli

@@ -112,6 +112,15 @@ void add_commands(CLI::App& app, int& status) {
         ->check(CLI::IsMember({"name", "largest", "relative", "cosine", "equal"}));
     command.add_flag("--json", flags.json, "Print one object, with every list in full");
   }
+  {
+    auto [command, flags] = add_command<SelftestFlags>(
+        app, "selftest", "Compare a GPU's statistics with the CPU's, and time them; exit 1 if they differ",
+        [&status](const SelftestFlags& given) { status = selftest(given) ? 0 : found_something; });
+    command.add_option("--gpu", flags.gpu, "Its index")->check(CLI::Range(0, 1023))->capture_default_str();
+    command.add_option("--megabytes", flags.megabytes, "The size of each timed tensor")
+        ->check(CLI::Range(1, 1000000))
+        ->capture_default_str();
+  }
 }
 
 int run(int argc, char** argv) {

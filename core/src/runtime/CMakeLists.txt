@@ -11,7 +11,8 @@ if(SPOTTER_HAS_CUDA)
   spotter_objects(spotter_cuda_calls cuda/calls.cpp)
   target_link_libraries(spotter_cuda_calls PUBLIC CUDA::cudart)
 
-  spotter_objects(spotter_runtime_cuda cuda/backend.cpp cuda/device_memory.cpp cuda/elementwise.cu cuda/staging.cpp)
+  spotter_objects(spotter_runtime_cuda
+    cuda/backend.cpp cuda/device_memory.cpp cuda/elementwise.cu cuda/probe.cu cuda/staging.cpp)
   target_link_libraries(spotter_runtime_cuda PRIVATE CUDA::cudart)
   target_link_libraries(spotter_cuda PRIVATE spotter_cuda_calls spotter_runtime_cuda)
 endif()

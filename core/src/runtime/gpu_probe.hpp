@@ -1,0 +1,20 @@
+#pragma once
+
+#include <spotter/runtime/tensor.hpp>
+#include <string>
+
+namespace spotter::detail::runtime {
+
+/// What `spotter selftest` asks of a GPU beyond the public API. From the CUDA module's `spotter_cuda_probe`.
+class GpuProbe {
+ public:
+  virtual ~GpuProbe() = default;
+
+  /// Two lines for a bug report: the card, and the versions of CUDA.
+  [[nodiscard]] virtual std::string describe(const Device& device) = 0;
+
+  /// Queues a kernel that only loads the bytes of a Tensor, 16 at a time.
+  virtual void read_once(const Tensor& tensor) = 0;
+};
+
+}  // namespace spotter::detail::runtime
