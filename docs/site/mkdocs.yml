@@ -50,6 +50,7 @@ nav:
       - docs/tutorial-python.md
       - docs/tutorial-cpp.md
       - docs/examples.md
+      - docs/selftest.md
       - docs/glossary.md
   - Watching a run:
       - docs/python.md
