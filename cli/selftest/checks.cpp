@@ -6,6 +6,7 @@
 
 #include <array>
 #include <spotter/statistics.hpp>
+#include <spotter/statistics/channels.hpp>
 
 #include "selftest/samples.hpp"
 #include "selftest/two_ranks.hpp"
