@@ -32,7 +32,7 @@ def test_the_pinned_files_are_unchanged(release):
     subprocess.run(["sha256sum", "--check", "--strict", "--quiet", "SHA256SUMS"], cwd=PROMISES / release, check=True)
 
 
-@pytest.mark.parametrize(("folder", "cells"), [("0.1/run", 1028), ("0.2/run", 0), ("0.2/python_run", 0)])
+@pytest.mark.parametrize(("folder", "cells"), [("0.1/run", 1028), ("0.2/run", 881), ("0.2/python_run", 627)])
 def test_a_report_of_format_1_reads_whole(tmp_path, folder, cells):
     report = PROMISES / folder / "report.h5"
     rows = list(csv.DictReader(io.StringIO(run("spotter", "export", report, "--keys", "*"))))
