@@ -50,6 +50,31 @@ def test_a_script_that_never_closes_loses_no_row(tmp_path, ending):
     assert read(tmp_path / "run", "parameters/grad/iteration").tolist() == list(range(1, 8))
 
 
+def test_a_script_ends_cleanly_with_reports_open(tmp_path):
+    code = """
+with spotter.torch.watch(model, optimizer, "é") as run:
+    train(model, optimizer, run, range(2))
+# What a class refers to outlives the interpreter, once the class is in a cycle through native code.
+spotter.Extension.kept = [spotter.open_report("é"), spotter.open_report("é")["parameters/grad/l2"]]
+"""
+    result = script(tmp_path, START + code)
+    assert result.returncode == 0, result.stderr
+
+
+def test_a_report_opened_during_the_run_keeps_its_rows(tmp_path):
+    model = network()
+    optimizer = torch.optim.Adam(model.parameters())
+    with watch(model, optimizer, tmp_path) as run:
+        for step in range(6):
+            train(model, optimizer, run, [step])
+            run.state_dict()  # Commits.
+            if step == 1:
+                early = spotter.open_report(tmp_path)
+                inode = (tmp_path / "report.h5").stat().st_ino
+            assert step <= 1 or (tmp_path / "report.h5").stat().st_ino != inode
+    assert early["parameters/grad/l2"].values.tolist() == read(tmp_path, "parameters/grad/l2")[:2].tolist()
+
+
 @pytest.mark.parametrize("updated", [False, True])
 def test_ctrl_c_keeps_the_open_iteration_if_it_changed_the_weights(tmp_path, updated):
     model = network()
