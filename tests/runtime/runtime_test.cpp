@@ -125,6 +125,14 @@ TEST_CASE("A difference follows each operand's layout", "[device]") {
   CHECK(difference(bytes(1), bytes(255)).to_host()[0] == -254);
 }
 
+TEST_CASE("Every NaN of a difference has the same bits", "[device]") {
+  constexpr float inf = std::numeric_limits<float>::infinity();
+  const Tensor a = Tensor::from<float>({inf, -std::nanf("7")}, {2}, test::device());
+  const Tensor found = difference(a, a).to(Device::cpu());
+  const auto* const bits = static_cast<const std::uint32_t*>(found.data());
+  CHECK(std::vector(bits, bits + 2) == std::vector{0x7fc00000U, 0x7fc00000U});
+}
+
 TEST_CASE("A value keeps what the tensor held when it was made", "[device]") {
   const Stream stream = Stream::create(test::device());
   const Tensor tensor = counting({3}, stream);

@@ -8,6 +8,7 @@
 #include <spotter/runtime/error.hpp>
 
 #include "runtime/backend.hpp"
+#include "runtime/difference.hpp"
 #include "runtime/scaling.hpp"
 
 namespace spotter::detail::runtime {
@@ -57,11 +58,11 @@ class CpuMemory final : public MemoryBackend {
       const auto* const left = static_cast<const T*>(a.data());
       const auto* const right = static_cast<const T*>(b.data());
       if (a_layout.contiguous() && b_layout.contiguous()) {
-        for (std::int64_t index = 0; index < size; ++index) out[index] = real_difference(left[index], right[index]);
+        for (std::int64_t index = 0; index < size; ++index) out[index] = stored_difference(left[index], right[index]);
         return;
       }
       for (std::int64_t index = 0; index < size; ++index) {
-        out[index] = real_difference(left[a_layout.offset(index)], right[b_layout.offset(index)]);
+        out[index] = stored_difference(left[a_layout.offset(index)], right[b_layout.offset(index)]);
       }
     });
   }

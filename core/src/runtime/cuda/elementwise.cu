@@ -2,6 +2,7 @@
 
 #include "runtime/cuda/calls.hpp"
 #include "runtime/cuda/elementwise.hpp"
+#include "runtime/difference.hpp"
 #include "runtime/scaling.hpp"
 
 namespace spotter::detail::runtime {
@@ -40,7 +41,7 @@ __global__ void copy_kernel(const __grid_constant__ Operand target, const __grid
 template <class T>
 __global__ void subtract_kernel(Real<T>* result, const __grid_constant__ Operand a, const __grid_constant__ Operand b,
                                 std::int64_t size) {
-  for_each_position(size, [&](std::int64_t i) { result[i] = real_difference(a.at<T>(i), b.at<T>(i)); });
+  for_each_position(size, [&](std::int64_t i) { result[i] = stored_difference(a.at<T>(i), b.at<T>(i)); });
 }
 
 template <class To, class From>
