@@ -30,7 +30,8 @@ StatisticsOptions everything() {
 
 /// Elements of `all`, from the one at `first`.
 TensorView strided(const Tensor& all, std::int64_t first, const Shape& shape, const Shape& strides) {
-  return {all.rows(first, first + 1).data(), all.dtype(), shape, all.stream(), {strides, std::make_shared<Tensor>(all)}};
+  return {
+      all.rows(first, first + 1).data(), all.dtype(), shape, all.stream(), {strides, std::make_shared<Tensor>(all)}};
 }
 
 struct Named {

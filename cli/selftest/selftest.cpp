@@ -1,4 +1,5 @@
-// spotter selftest: compares a GPU with the CPU, and times it. Each line is printed at once, so that a crash leaves them.
+// spotter selftest: compares a GPU with the CPU, and times it. Each line is printed at once, so that a crash leaves
+// them.
 
 #include <fmt/format.h>
 
@@ -37,7 +38,8 @@ class Scoreboard {
   void add(std::string_view name, const Agreement& agreement, const std::string& remark = {}) {
     ++lines_;
     compared_ += agreement.compared;
-    if (agreement.passed()) return print_line(fmt::format("ok    {:<20}{:>6} numbers{}", name, agreement.compared, remark));
+    if (agreement.passed())
+      return print_line(fmt::format("ok    {:<20}{:>6} numbers{}", name, agreement.compared, remark));
     ++failed_;
     print_line(fmt::format("FAIL  {:<20}{:>6} numbers, {} wrong\n      {}", name, agreement.compared, agreement.wrong,
                            printable(agreement.first_fault)));

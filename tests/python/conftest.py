@@ -3,6 +3,7 @@
 import functools
 import gzip
 import os
+import signal
 
 import pytest
 from helpers import DATA, attempt, run
@@ -45,6 +46,8 @@ def why_no_cuda():
 
 
 def pytest_configure(config):
+    # A shell starts background jobs with Ctrl-C ignored, and their children would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     config.addinivalue_line("markers", "cuda: needs a GPU; skipped without one unless SPOTTER_REQUIRE_CUDA is set")
     config.addinivalue_line("markers", "slow: trains for long; CI runs it only with --full")
 

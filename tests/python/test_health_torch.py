@@ -84,12 +84,13 @@ def test_a_blip_is_healthy_only_in_the_warm_up(tmp_path, warms_up):
     model[0].weight.register_hook(lambda grad: grad * scale)
 
     def loss_at(step):
-        scale.fill_(10 if step == 30 else 0.1)
+        scale.fill_(40 if step == 30 else 0.1)
         return loss_of(model, step)
 
     found = train(tmp_path, model, loss_at, rate=lambda step: 1e-5 * (step if warms_up else 30))
     norms = history(tmp_path, "parameters/grad/l2", "0.weight")
     assert norms[29] > 20 * norms[:29].max()
+    assert 2 < norms[29] / read(tmp_path, "parameters/grad/total_l2")[:29].max() < 20
     assert found == ([] if warms_up else [("gradient-spike", "0.weight", 30)])
 
 
@@ -189,15 +190,10 @@ def test_the_gpt_learns_a_text_without_a_finding(gpt, capfd):
 
 
 @pytest.mark.parametrize(
-    ("fault", "iterations", "flags"),
-    [
-        ("growing-activation", 200, []),
-        ("gradients-not-cleared", 100, []),
-        ("gradient-underflow", 70, []),
-    ],
+    ("fault", "iterations"), [("growing-activation", 200), ("gradients-not-cleared", 100), ("gradient-underflow", 70)]
 )
-def test_a_fault_of_the_gpt_is_found(gpt, fault, iterations, flags):
-    assert fault in [rule for rule, _, _ in findings(gpt(iterations, "--fault", fault, *flags))]
+def test_a_fault_of_the_gpt_is_found(gpt, fault, iterations):
+    assert fault in [rule for rule, _, _ in findings(gpt(iterations, "--fault", fault))]
 
 
 def test_lost_updates_are_printed_in_one_line_and_kept_for_each_tensor(gpt):
