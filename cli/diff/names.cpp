@@ -77,6 +77,8 @@ PairedNames pair_names(const std::vector<std::string>& a, const std::vector<std:
 bool is_time(const std::string& key) {
   static const std::set<std::string> words{"time",       "timing", "runtime", "duration", "elapsed", "latency",
                                            "throughput", "ms",     "sec",     "secs",     "second",  "seconds"};
+  // Such as a speech model's loss_duration.
+  if (key.find("loss") != std::string::npos) return false;
   return words.contains(key.substr(key.find_last_of("/_") + 1)) || words.contains(key.substr(0, key.find('/'))) ||
          key.ends_with("_per_s");
 }

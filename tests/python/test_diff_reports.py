@@ -36,6 +36,14 @@ def test_times_are_ignored(tmp_path):
     assert "(times): main/step_time, main/tokens_per_second" in text
 
 
+def test_a_loss_is_never_taken_for_a_time(tmp_path):
+    for name, value in [("a", 1.0), ("b", 2.0)]:
+        with changed(tmp_path, name) as report:
+            report["main/loss_duration"] = np.full(6, value)
+    result = attempt("spotter", "diff", tmp_path / "a", tmp_path / "b")
+    assert result.returncode == 1 and "main/loss_duration" in result.stdout.splitlines()[0]
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_the_first_of_several_last_bits_in_the_order_of_cause(tmp_path, seed):
     draw, planted = random.Random(seed), []

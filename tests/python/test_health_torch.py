@@ -157,6 +157,45 @@ def test_overflows_that_a_scaler_skips_are_healthy(tmp_path):
     assert broken[:5].all() and broken[15:].any()
 
 
+def loss_findings(folder, losses):
+    model = network()
+    with watch(model, None, folder, every=10**6) as watched:
+        for loss in losses:
+            watched.step(loss=loss)
+    return [(rule, iteration) for rule, _, iteration in findings(folder)]
+
+
+def test_a_loss_that_starts_at_zero_is_no_measure_of_progress(tmp_path):
+    penalty = np.linspace(0, 0.01, 400) * np.random.default_rng(0).uniform(0.8, 1.2, 400)
+    assert loss_findings(tmp_path, 7e-9 + penalty) == []
+
+
+@pytest.mark.parametrize(("jump", "expected"), [(2, []), (20, [("loss-spike", 300)])])
+def test_a_negative_loss_can_spike(tmp_path, jump, expected):
+    losses = 3 * np.exp(-np.arange(400) / 50) - 2.5 + np.random.default_rng(0).normal(0, 0.05, 400)
+    losses[299] = jump
+    assert loss_findings(tmp_path, losses) == expected
+
+
+def test_updates_between_the_samples_are_changes(tmp_path):
+    model = network()
+    optimizer = torch.optim.Adam(model.parameters())
+    with watch(model, optimizer, tmp_path, every=10, update=True) as watched:
+        for step in range(1, 161):
+            loss_of(model, step).backward()
+            if step % 16 == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+            watched.step()
+    assert not history(tmp_path, "parameters/update/l2", "0.weight")[:7].any()
+    assert "unchanged-parameter" not in [rule for rule, _, _ in findings(tmp_path)]
+
+
+def test_updates_are_lost_under_a_cyclic_rate_too(tmp_path):
+    found = train(tmp_path, network().bfloat16(), rate=lambda step: 1e-6 * (1 + abs(step % 20 - 10)), steps=100)
+    assert "lost-updates" in [rule for rule, _, _ in found]
+
+
 def test_the_new_thresholds_can_be_set(tmp_path):
     model = network()
     optimizer = torch.optim.SGD(model.parameters(), 1e-3)

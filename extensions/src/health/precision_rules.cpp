@@ -130,16 +130,17 @@ void lost_updates(const HealthSample& sample, Verdicts& verdicts, const HealthTh
     const bool counted = update != nullptr && update->nonzeros > 0;
     const double lost =
         counted ? 1 - update->nonzeros / grad->nonzeros : narrow.likely_lost(data, *grad, schedule.rate);
-    verdicts.judge(
-        data.name, lost > limits.lost_updates && !moved && adds_up != 1 && !schedule.reduced,
-        [&, type = narrow.type()] {
-          if (counted)
-            return fmt::format("It is {}, and an update leaves {:.0f}% of the elements with a gradient unchanged.",
-                               type, 100 * lost);
-          return fmt::format(
-              "It is {}, so at its RMS of {:.2g} a step under {:.2g} rounds away. The learning rate is {:.2g}.", type,
-              data.rms, narrow.least_step(data.rms), schedule.rate);
-        });
+    const bool faulty = lost > limits.lost_updates && !moved && adds_up != 1;
+    // No verdict, so that the low parts of a cyclic schedule neither show the fault nor clear it.
+    if (faulty && schedule.reduced) continue;
+    verdicts.judge(data.name, faulty, [&, type = narrow.type()] {
+      if (counted)
+        return fmt::format("It is {}, and an update leaves {:.0f}% of the elements with a gradient unchanged.", type,
+                           100 * lost);
+      return fmt::format(
+          "It is {}, so at its RMS of {:.2g} a step under {:.2g} rounds away. The learning rate is {:.2g}.", type,
+          data.rms, narrow.least_step(data.rms), schedule.rate);
+    });
   }
 }
 

@@ -34,7 +34,9 @@ std::vector<HealthRule> built_in_rules(const DiagnosisOptions& options) {
       lasting("all-zero", all_zero, "Start the weights from random values, and check that the loss depends on it."),
       lasting("vanishing-gradient", vanishing_gradient,
               "Use ReLU or fewer layers after it, or add normalisation or residual connections."),
-      at_once("loss-spike", loss_spike, "Look at the batch of that iteration. SkipSpikes skips such updates."),
+      at_once(
+          "loss-spike", loss_spike,
+          "Look at the batch of that iteration, which may be damaged or very small. SkipSpikes skips such updates."),
       at_once("exploding-gradient", exploding_gradient,
               "Lower the learning rate, clip the gradients, or scale the inputs."),
       at_once("gradient-spike", gradient_spike, "Look at the batch of that iteration, and clip the gradients."),

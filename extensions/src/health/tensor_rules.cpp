@@ -92,8 +92,11 @@ void unchanged_parameter(const HealthSample& sample, Verdicts& verdicts, const H
            (narrow.includes(data) && narrow.likely_lost(data, sample.grad[*row], schedule.rate) > limits.lost_updates);
   };
   for_each_parameter(sample, [&](const TensorHealth& data, const TensorHealth* update) {
-    auto [mean, l2] = remember<2>(verdicts, data.name);
-    const bool same = update != nullptr ? update->l2 == 0 : data.mean == mean && data.l2 == l2;
+    auto [mean, l2, last_update] = remember<3>(verdicts, data.name);
+    const bool as_before = data.mean == mean && data.l2 == l2;
+    // Two updates of zero with a change between them: the samples have missed the steps that update it.
+    const bool same = update != nullptr ? update->l2 == 0 && (as_before || last_update != 0) : as_before;
+    if (update != nullptr) last_update = update->l2;
     verdicts.judge(data.name, same && !is_explained(data),
                    [] { return "It is not frozen, but its values have not changed."; });
     mean = data.mean;
