@@ -32,6 +32,7 @@ class SpotterCallback(Callback, LightningCallback):
         self._recorded: dict[str, Any] = {}
         self._losses: list[torch.Tensor] = []
         self._global_step = 0
+        self._validation_may_follow = self._epoch_end_follows = False
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         """Starts the run, or resumes it if the trainer has already taken steps."""
@@ -48,12 +49,14 @@ class SpotterCallback(Callback, LightningCallback):
         self._loaded, self._losses, self._global_step = None, [], trainer.global_step
         self._recorded = dict(trainer.callback_metrics)
 
-    def _record_new_metrics(self, trainer: Trainer) -> None:
+    def _record_new_metrics(self, trainer: Trainer, of_epoch: bool = True) -> None:
         """Lightning keeps each metric's last value for ever, and makes a new tensor for a new one."""
+        metrics = dict(trainer.callback_metrics)
+        new = {name: value for name, value in metrics.items() if value is not self._recorded.get(name)}
+        self._recorded = metrics
         if self._is_due_to_end:
-            metrics = dict(trainer.callback_metrics)
-            self._record({name: value for name, value in metrics.items() if value is not self._recorded.get(name)})
-            self._recorded = metrics
+            # At an epoch's end, the plain name of a metric with both NAME_step and NAME_epoch turns into the mean.
+            self._record({name: value for name, value in new.items() if not (of_epoch and f"{name}_step" in metrics)})
 
     def on_train_batch_start(self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int) -> None:
         """Ends an iteration that is still open, and stops the trainer if an extension has asked for that."""
@@ -72,15 +75,23 @@ class SpotterCallback(Callback, LightningCallback):
         if self._losses:
             self._record({"loss": torch.stack(self._losses).mean()})
             self._losses = []
-        self._record_new_metrics(trainer)
+        self._record_new_metrics(trainer, of_epoch=False)
+        self._validation_may_follow = (
+            trainer.enable_validation and trainer.val_check_batch != trainer.num_training_batches
+        )
+        self._epoch_end_follows = (
+            trainer.is_last_batch or trainer.should_stop or trainer.global_step == trainer.max_steps
+        )
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         """Records the validation metrics in the iteration that they followed."""
-        self._record_new_metrics(trainer)
+        self._record_new_metrics(trainer, of_epoch=False)
+        self._validation_may_follow = False
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         """Records the epoch's metrics in its last iteration."""
         self._record_new_metrics(trainer)
+        self._validation_may_follow = self._epoch_end_follows = False
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         """Records what was logged after this callback saw the end of the last epoch."""
@@ -97,12 +108,11 @@ class SpotterCallback(Callback, LightningCallback):
             self.run.__exit__(type(exception), exception, exception.__traceback__)
 
     def on_save_checkpoint(self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]) -> None:
-        """Ends the iteration, and adds the run's state to the checkpoint."""
+        """Adds the run's state to the checkpoint."""
         # Here and not in state_dict(), which is not given the trainer.
         self._record_new_metrics(trainer)
-        self._end_iteration()
-        if self.run is not None:
-            checkpoint.setdefault("callbacks", {})[self.state_key] = self.run.state_dict()
+        if saved := self._save(stays_open=self._validation_may_follow or self._epoch_end_follows):
+            checkpoint.setdefault("callbacks", {})[self.state_key] = saved
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Keeps a checkpoint's state until training starts."""

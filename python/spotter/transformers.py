@@ -38,16 +38,14 @@ class SpotterCallback(Callback, TrainerCallback, ExportableState):
             self.__dict__ = SpotterCallback._last_built
         else:
             super().__init__(folder, extensions=extensions, **options)
+            self._logs_follow = False
             SpotterCallback._last_built = self.__dict__
 
     def state(self) -> dict[str, Any]:
         """What goes into trainer_state.json."""
-        saved = None
-        if self.run is not None:
-            # Only rank 0 is asked, so with several ranks the iteration ends in on_save().
-            if self.run._iterations.ranks is None:
-                self._end_iteration()
-            saved = self.run.state_dict()
+        # Only rank 0 is asked, so with several ranks the iteration ends in on_save().
+        has_ranks = self.run is not None and self.run._iterations.ranks is not None
+        saved = self._save(stays_open=has_ranks or self._logs_follow)
         return {"args": {"folder": _AS_BUILT}, "attributes": {}, "run": saved}
 
     def on_train_begin(
@@ -70,8 +68,15 @@ class SpotterCallback(Callback, TrainerCallback, ExportableState):
         """Ends the iteration, unless the Trainer may still log values for it."""
         self._is_due_to_end = True
         ends_epoch = float(state.epoch or 0).is_integer() or control.should_training_stop or control.should_epoch_stop
+        self._logs_follow = ends_epoch and "epoch" in (args.eval_strategy, args.logging_strategy)
         if not (control.should_log or control.should_evaluate or ends_epoch):
             control.should_training_stop |= self._end_iteration()
+
+    def on_epoch_end(
+        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **kwargs: Any
+    ) -> None:
+        """From here, the epoch's evaluation and log come before any checkpoint."""
+        self._logs_follow = False
 
     def on_log(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **kwargs: Any) -> None:
         """Records the single numbers among what the Trainer logs."""
@@ -81,8 +86,9 @@ class SpotterCallback(Callback, TrainerCallback, ExportableState):
             self._end_iteration()
 
     def on_save(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **kwargs: Any) -> None:
-        """Ends the iteration that the checkpoint holds, if it is still open."""
-        control.should_training_stop |= self._end_iteration()
+        """Ends the iteration that the checkpoint holds, unless the epoch's evaluation or log is still to come."""
+        if not self._logs_follow:
+            control.should_training_stop |= self._end_iteration()
 
     def on_train_end(
         self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **kwargs: Any

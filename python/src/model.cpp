@@ -39,7 +39,7 @@ void PythonModel::read_parameters() const {
   const auto requires_grad_name = nb::steal(PyUnicode_InternFromString("requires_grad"));
   const nb::object found = source_->attr("parameters")();
   const nb::list entries = nb::cast<nb::list>(found[0]);
-  const bool with_gradients = nb::cast<bool>(found[1]);
+  const nb::object with_gradients = found[1];
   const nb::object stepped = found[2];
 
   parameters_.resize(entries.size());
@@ -58,7 +58,8 @@ void PythonModel::read_parameters() const {
     parameter->updated = PySet_Contains(stepped.ptr(), optimizer.ptr()) == 1;
     parameter->grad.reset();
     // No zero_grad() clears the gradient of a parameter that no optimizer has, so it is the sum over all steps.
-    const nb::object grad = with_gradients && !optimizer.is_none() ? nb::getattr(tensor, grad_name) : nb::none();
+    const bool is_read = PySet_Contains(with_gradients.ptr(), optimizer.ptr()) == 1;
+    const nb::object grad = is_read ? nb::getattr(tensor, grad_name) : nb::none();
     if (!grad.is_none() && update(gradient, grad, name)) {
       if (gradient.placement.has_value() != parameter->sharded || gradient.tensor.shape() != data.tensor.shape()) {
         throw ArgumentError{"The gradient of " + in_quotes(parameter->name) +

@@ -76,6 +76,25 @@ def test_lightning_resumes_from_its_checkpoint(tmp_path):
     assert contents(tmp_path / "resumed" / "report.h5") == contents(tmp_path / "whole" / "report.h5")
 
 
+@pytest.mark.parametrize("interval", [1.0, 3])
+def test_lightning_logs_into_the_step_that_it_has_just_saved(tmp_path, interval):
+    class WithMeans(Regression):
+        def training_step(self, seed):
+            self.log("both", float(seed), on_step=True, on_epoch=True, batch_size=1)
+            return super().training_step(seed)
+
+    savers = [ModelCheckpoint(tmp_path, every_n_train_steps=3)]
+    quiet = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
+    callbacks = [spotter.lightning.SpotterCallback(tmp_path), *savers]
+    trainer = lightning.Trainer(
+        accelerator="cpu", max_epochs=2, val_check_interval=interval, callbacks=callbacks, **quiet
+    )
+    trainer.fit(WithMeans(), torch.utils.data.DataLoader(range(6)), torch.utils.data.DataLoader([77]))
+    assert read(tmp_path, "validation/iteration").tolist() == ([3, 6, 9, 12] if interval == 3 else [6, 12])
+    assert read(tmp_path, "main/both").tolist() == list(range(6)) * 2
+    np.testing.assert_array_equal(read(tmp_path, "main/both_epoch"), ([np.nan] * 5 + [2.5]) * 2)
+
+
 TOKENS = torch.randint(50, (4, 12), generator=torch.Generator().manual_seed(0))
 
 
@@ -92,11 +111,10 @@ def gpt_trainer(folder, *callbacks, **options):
         max_grad_norm=0.01,
         learning_rate=0.01,
         logging_steps=2,
-        eval_strategy="steps",
         eval_steps=3,
         save_steps=2,
         disable_tqdm=True,
-        **options,
+        **{"eval_strategy": "steps", **options},
     )
     rows = [{"input_ids": row, "labels": row} for row in TOKENS]
     callbacks = [spotter.transformers.SpotterCallback(folder, activations="*.mlp"), *callbacks]
@@ -128,6 +146,16 @@ def test_transformers_gives_unclipped_gradients_and_its_logs(tmp_path):
     assert losses.iteration.values.tolist() == [2, 4, 6]
     assert losses.values.tolist() == [entry["loss"] for entry in logged]
     assert report["validation/loss"].iteration.values.tolist() == [3, 6]
+
+
+def test_transformers_evaluates_into_the_step_that_it_has_just_saved(tmp_path):
+    trainer = gpt_trainer(tmp_path, eval_strategy="epoch")
+    trainer.train()
+    logged = {entry["step"]: entry["eval_loss"] for entry in trainer.state.log_history if "eval_loss" in entry}
+    assert len(logged) == 6
+    assert dict(zip(read(tmp_path, "validation/iteration"), read(tmp_path, "validation/loss"), strict=True)) == logged
+    gpt_trainer(tmp_path, eval_strategy="epoch").train(str(tmp_path / "checkpoint-2"))
+    assert read(tmp_path, "parameters/grad/iteration").tolist() == [1, 2, 3, 4, 5, 6]
 
 
 @pytest.mark.parametrize("restore", [False, True])

@@ -140,6 +140,51 @@ def test_a_compiled_model_keeps_its_names_and_compiles_once(tmp_path):
     assert len([one for one in warned if "spotter" in str(one.message)]) == 1
 
 
+def test_weights_that_are_mapped_unaligned_from_a_file(tmp_path):
+    model = network()
+    for one in model.parameters():
+        mapped = torch.frombuffer(bytearray(1 + 4 * one.numel()), dtype=torch.float32, offset=1)
+        one.data = mapped.view(one.shape).copy_(one.detach())
+    record(tmp_path, model, torch.optim.Adam(model.parameters()), lambda step: loss_of(model, step))
+
+
+def test_a_rate_that_is_a_tensor_is_recorded_as_the_step_used_it(tmp_path):
+    model = network()
+    optimizer = torch.optim.Adam(model.parameters(), torch.tensor(0.5))
+    schedule = torch.optim.lr_scheduler.StepLR(optimizer, 1, 0.5)
+    with watch(model, optimizer, tmp_path) as run:
+        for step in range(3):
+            loss_of(model, step).backward()
+            optimizer.step()
+            schedule.step()
+            run.step()
+    assert read(tmp_path, "main/lr").tolist() == [0.5, 0.25, 0.125]
+
+
+def test_a_replaced_optimizer_is_noticed(tmp_path):
+    model = network()
+    first, second = (torch.optim.SGD(model.parameters(), 1e-3) for _ in range(2))
+    with pytest.warns(match="has not stepped for 100"), watch(model, first, tmp_path, health=False) as run:
+        for step in range(102):
+            loss_of(model, step).backward()
+            (second if step else first).step()
+            run.step()
+
+
+def test_an_idle_optimizer_has_no_gradient(tmp_path):
+    models = {"often": network(), "seldom": network(1)}
+    optimizers = {name: torch.optim.Adam(model.parameters()) for name, model in models.items()}
+    with watch(models, optimizers, tmp_path) as run:
+        for step in range(4):
+            for name in ["often", "seldom"][: 1 if step % 3 else 2]:
+                optimizers[name].zero_grad()
+                loss_of(models[name], step).backward()
+                optimizers[name].step()
+            run.step()
+    gaps = np.isnan(read(tmp_path, "parameters/grad/l2"))
+    assert not gaps[:, :6].any() and gaps[:, 6:].tolist() == [[idle] * 6 for idle in (False, True, True, False)]
+
+
 def test_two_optimizers_each_show_the_gradient_that_they_used(tmp_path):
     models = nn.ModuleDict({"generator": nn.Linear(6, 6), "critic": network()})
     optimizers = {name: torch.optim.Adam(model.parameters()) for name, model in models.items()}

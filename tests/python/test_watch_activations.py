@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 import torch
-from loops import assert_channels, assert_reported, batch, loss_of, network, numbers, table
+from loops import assert_channels, assert_reported, batch, loss_of, network, numbers, read, table
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
@@ -108,3 +108,22 @@ def test_a_run_with_every_option_outlives_tensors_without_a_finite_value(tmp_pat
     assert [(one.rule, one.iteration) for one in run.findings][:1] == [("non-finite", 2)]
     indices = spotter.open_report(tmp_path)["parameters/grad/channel_absmax_index"]
     assert np.isnan(indices.values).tolist() == [[False] * 4] + [[True] * 4] * 3
+
+
+def test_the_pass_of_a_gradient_penalty_is_no_gradient_of_the_loss(tmp_path):
+    model = nn.Sequential(nn.Linear(6, 5), nn.Tanh(), nn.Linear(5, 1))
+    with watch(model, None, tmp_path, activations="2") as run:
+        inputs = torch.randn(16, 6, requires_grad=True)
+        output = model(inputs)
+        (slope,) = torch.autograd.grad(output.sum(), inputs, create_graph=True)
+        (output.mean() + slope.square().mean()).backward()
+        run.step()
+    assert read(tmp_path, "activations/grad/l2").tolist() == [[0.25]]
+
+
+def test_an_evaluation_with_gradients_on_gets_a_warning(tmp_path):
+    model = nn.Sequential(nn.Linear(6, 1))
+    with pytest.warns(match="Evaluate under torch.no_grad"), watch(model, None, tmp_path, activations=True) as run:
+        model.eval()(torch.ones(6))
+        model.train()(torch.ones(6)).sum().backward()
+        run.step()

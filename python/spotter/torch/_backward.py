@@ -18,6 +18,11 @@ def in_backward() -> bool:
     return _current_pass() != _NO_PASS
 
 
+def in_gradient_penalty() -> bool:
+    """Whether this pass is torch.autograd.grad(create_graph=True), whose result is a part of the loss."""
+    return torch.is_grad_enabled() and not torch.autograd._is_checkpoint_valid()  # type: ignore[no-untyped-call]
+
+
 def in_autograd_function() -> bool:
     """As in the first forward pass of a reentrant checkpoint, where gradients are off although it trains."""
     return not torch._C._is_fwd_grad_enabled() and not torch.is_inference_mode_enabled()
@@ -27,6 +32,8 @@ class BackwardEnds:
     """Calls `on_end` after each backward pass that gave one of the parameters a gradient."""
 
     def __init__(self, on_end: Callable[[], None]) -> None:
+        self.reached: set[int] = set()
+        """The ids of the parameters that got a gradient, since the owner cleared it."""
         self._on_end = on_end
         self._queued = {_NO_PASS}
         self._handles: list[RemovableHandle] = []
@@ -51,7 +58,8 @@ class BackwardEnds:
         while self._handles:
             self._handles.pop().remove()
 
-    def _hook(self, _: Any) -> None:
+    def _hook(self, parameter: Any) -> None:
+        self.reached.add(id(parameter))
         if _current_pass() not in self._queued:
             self._queued.add(_current_pass())
             # DDP and FSDP finish their gradients in callbacks of their own. One queued by a callback comes after those.

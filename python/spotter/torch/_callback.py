@@ -58,6 +58,16 @@ class Callback:
             self.run.step()
         return self.run is not None and self.run.stop_requested
 
+    def _save(self, stays_open: bool) -> Any:
+        """The run's state for a checkpoint. The iteration ends first, unless the framework will log more for it."""
+        if not stays_open:
+            self._end_iteration()
+        return (
+            None
+            if self.run is None
+            else self.run._save(self._is_due_to_end or self.run._iterations.optimizers.steps > 0)
+        )
+
     def _close(self) -> None:
         self._end_iteration()
         if self.run is not None:

@@ -17,7 +17,7 @@ from spotter.torch._optimizers import Optimizers
 from spotter.torch._ranks import Ranks, gradient_checksum, ranks_of
 from spotter.torch._taps import Layer, Taps
 
-# No loop has this many optimizer steps in one iteration.
+# No loop has this many optimizer steps in one iteration, or this many iterations for one step.
 _STEPS_BEFORE_WARNING = 100
 NEVER_STEPPED = "run.step() has not been called, so nothing is recorded. Call it after each optimizer.step()."
 
@@ -64,6 +64,8 @@ class Iterations:
         self._taps: Taps | None = None
         self._attached = self._user_samples = self._warned_of_late_sample = False
         self._checksum = 0.0
+        self._without_optimizer_step = 0
+        self.model.reached = self._backward_ends.reached
         self._reset()
         self.model.on_change = self._hook_model
         self.model.on_loss_scale = self.manager.set_loss_scale
@@ -145,6 +147,7 @@ class Iterations:
     def sample_now(self) -> bool:
         """From now on, the user says when."""
         self._user_samples = True
+        self.model.reached = set()  # The loop may set gradients itself.
         self._sample()
         return self._may_update
 
@@ -204,10 +207,26 @@ class Iterations:
             self._taps.explain_gaps(self.model.tree)
         if self.ranks is not None and self.ended == 0:
             self.ranks.check_replicas(self._checksum)
+        self._check_optimizer_is_used()
         rates = self.optimizers.end_iteration()
         self.report(convert({key: rate for key, rate in rates.items() if key not in self._reported}))
         self._reset()
         self.model.with_gradients = True
         self.manager.end_step()
         self.model.with_gradients = False
+        self._backward_ends.reached.clear()
+        if self._taps is not None:
+            self._taps.end_iteration()
         self.ended += 1
+
+    def _check_optimizer_is_used(self) -> None:
+        if self.optimizers.steps > 0 or not self.optimizers.named:
+            self._without_optimizer_step = 0
+        elif self._had_backward:
+            self._without_optimizer_step += 1
+            if self._without_optimizer_step == _STEPS_BEFORE_WARNING:
+                warn(
+                    f"the watched optimizer has not stepped for {_STEPS_BEFORE_WARNING} iterations. If the loop has a "
+                    "new one, the report has the wrong learning rate and may lack gradients: close the run, watch the "
+                    "new optimizer, and continue with load_state_dict()."
+                )

@@ -22,6 +22,8 @@ class Model:
         self.sampling = False
         """Whether the gradients are as a backward pass left them."""
         self.with_gradients = False
+        self.reached: set[int] = set()
+        """The ids of the parameters that this iteration's backward passes reached. Empty if that is not known."""
         self.on_change: Callable[[], None] = lambda: None
         self.on_loss_scale: Callable[[float], None] = lambda _: None
         self._roots = roots_of(model)
@@ -59,14 +61,21 @@ class Model:
     def named_parameters(self) -> dict[str, torch.Tensor]:
         return {name: tensor for name, tensor, _ in self._entries}
 
-    def parameters(self) -> tuple[list[Entry], bool, set[str]]:
-        """Also says whether to read the gradients, and which optimizers have used theirs."""
+    def _with_new_gradients(self) -> set[str]:
+        """Among several optimizers, one that no pass reached has only an earlier iteration's."""
+        names = set(self._optimizers.named) or {""}
+        if len(names) == 1 or not self.reached:
+            return names
+        return {name for _, tensor, name in self._entries if name is not None and id(tensor) in self.reached}
+
+    def parameters(self) -> tuple[list[Entry], set[str], set[str]]:
+        """Also says which optimizers' gradients to read, and which optimizers have used theirs."""
         # Both are done here because only a step that is due comes here, and reading the scale waits for the GPU.
         if self.sampling:
             self.refresh()
             if self._optimizers.scaler is not None:
                 self.on_loss_scale(self.loss_scale)
-        return self._entries, self.with_gradients, self._optimizers.finished()
+        return self._entries, self._with_new_gradients() if self.with_gradients else set(), self._optimizers.finished()
 
     def first_parameter(self) -> Entry | None:
         return self._entries[0] if self._entries else None

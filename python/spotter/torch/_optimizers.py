@@ -64,7 +64,10 @@ class Optimizers:
                 for parameter, _ in self._hidden:
                     parameter.grad = None
             self._stepped.add(name)
-            self._rates.setdefault(name, self.named[name].param_groups[0].get("lr"))
+            if name not in self._rates:
+                rate = self.named[name].param_groups[0].get("lr")
+                # A scheduler changes a tensor in place.
+                self._rates[name] = rate.clone() if isinstance(rate, torch.Tensor) else rate
 
         def hook(_: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
             self._check_for_scaler()

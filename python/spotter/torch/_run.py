@@ -150,11 +150,13 @@ class Run:
 
     def state_dict(self) -> _state.StateDict:
         """The run's state, for the checkpoint that you save after `step`. It first commits every row to the report."""
+        # Between optimizer.step() and run.step(), the weights are those after this iteration.
+        return self._save(is_updated=self._iterations.optimizers.steps > 0)
+
+    def _save(self, is_updated: bool) -> _state.StateDict:
         if self._closed or not self._iterations.started:
             return _state.encode(self.iteration, self._saved or _state.progress_only(self.iteration, self._run_id))
         self._expect_usable("state_dict")
-        # Between optimizer.step() and run.step(), the weights are those after this iteration.
-        is_updated = self._iterations.optimizers.steps > 0
         self._commit_next_row = is_updated
         try:
             return _state.encode(self.iteration + is_updated, self._manager.save_state(is_updated))

@@ -9,7 +9,7 @@ from torch import nn
 from torch.utils.hooks import RemovableHandle
 
 from spotter._messages import ArgumentError, warn
-from spotter.torch._backward import in_autograd_function, in_backward
+from spotter.torch._backward import in_autograd_function, in_backward, in_gradient_penalty
 from spotter.torch._modules import Modules
 from spotter.torch._tensors import is_dtensor, local_piece
 
@@ -64,6 +64,8 @@ class Taps:
         self._hooks: list[tuple[nn.Module, RemovableHandle]] = []
         self._warned: set[str] = set()
         self._shown = False
+        # Whether this iteration has had a pass in each mode, and a gradient for one in eval() mode.
+        self._trained = self._evaluated = self._learned_in_eval = False
 
     def _matches(self, name: str) -> bool:
         return any(fnmatch.fnmatchcase(name, pattern) for pattern in self._patterns)
@@ -104,14 +106,17 @@ class Taps:
             if not in_backward():
                 self._give(name, tensor, False, layer)
             if tensor.grad_fn is not None:
-                self._hook_gradient(name, tensor, inputs, layer)
+                self._hook_gradient(name, tensor, inputs, layer, module.training)
 
-    def _hook_gradient(self, name: str, output: torch.Tensor, inputs: Any, layer: Layer) -> None:
+    def _hook_gradient(self, name: str, output: torch.Tensor, inputs: Any, layer: Layer, training: bool) -> None:
+        self._trained |= training
+        self._evaluated |= not training
         source = _gradient_source(output, inputs)
         shape = None if source is output else output.shape
 
         def hook(gradient: torch.Tensor | None) -> None:
-            if gradient is not None and self._receiver.wants_taps():
+            if gradient is not None and not in_gradient_penalty() and self._receiver.wants_taps():
+                self._learned_in_eval |= not training
                 self._give(name, gradient if shape is None else gradient.reshape(shape), True, layer)
 
         source.register_hook(hook)  # type: ignore[no-untyped-call]
@@ -132,8 +137,14 @@ class Taps:
             self._warn(
                 "compile",
                 f"activations cannot be recorded inside {listed}: module hooks do not run under torch.compile, "
-                "TorchScript or DataParallel. Weights and gradients are recorded. For activations, run without it.",
+                "TorchScript or DataParallel, and passes under no_grad() are left out. Weights and gradients "
+                "are recorded. For activations, run without it.",
             )
+
+    def end_iteration(self) -> None:
+        if self._trained and self._evaluated and not self._learned_in_eval:
+            self._warn("eval", "activations include a pass in eval() mode. Evaluate under torch.no_grad().")
+        self._trained = self._evaluated = self._learned_in_eval = False
 
     def _warn(self, kind: str, message: str) -> None:
         if kind not in self._warned:

@@ -37,7 +37,7 @@ def why_unreadable(tensor: torch.Tensor) -> str | None:
 
 
 def view_of_tensor(tensor: torch.Tensor, name: str) -> _core.View:
-    """On a GPU it is read on PyTorch's current stream. A sparse tensor is made dense first."""
+    """On a GPU it is read on PyTorch's current stream. A sparse or unaligned tensor is copied first."""
     if is_dtensor(tensor):
         raise ArgumentError(f"{name} is a DTensor. Pass its full_tensor(), or to_local() for this rank's piece.")
     if reason := why_unreadable(tensor):
@@ -45,6 +45,8 @@ def view_of_tensor(tensor: torch.Tensor, name: str) -> _core.View:
     if not tensor.is_cpu and not tensor.is_cuda:
         raise ArgumentError(f"{name} is on {tensor.device}. Pass a tensor on the CPU or on a CUDA device.")
     tensor = tensor.detach().to_dense().resolve_neg()
+    if tensor.data_ptr() % tensor.element_size():  # As in weights that are mapped from some safetensors files.
+        tensor = tensor.clone()
     gpu, stream = CPU, 0
     if tensor.is_cuda:
         use_torch_allocator()
