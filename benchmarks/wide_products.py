@@ -9,8 +9,11 @@ _aten = torch.ops.aten
 _PRODUCTS = {_aten.mm, _aten.addmm, _aten.bmm, _aten.baddbmm, _aten.convolution, _aten.convolution_backward}
 
 
-class WideProducts(TorchDispatchMode):
+class WideProducts(TorchDispatchMode):  # type: ignore[no-untyped-call]
     """Multiplies 16-bit tensors in float32 and rounds the result to their type, as a GPU's tensor cores do."""
+
+    def __init__(self) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
 
     def __torch_dispatch__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if function.overloadpacket not in _PRODUCTS or args[0].dtype not in (torch.bfloat16, torch.float16):

@@ -39,8 +39,8 @@ class Block(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         x = x + self.attention(self.attention_norm(x))
-        x = x + self.mlp(self.mlp_norm(x))
-        return x
+        result: Tensor = x + self.mlp(self.mlp_norm(x))
+        return result
 
 
 class GPT(nn.Module):
