@@ -110,22 +110,22 @@ void follow(const HtmlFlags& flags, std::function<void()> after_first_page) {
 
 }  // namespace
 
-void html(const HtmlFlags& given) {
-  HtmlFlags flags = given;
-  if (given.output.empty()) flags.output = std::filesystem::path{flags.reports.front()}.replace_extension(".html");
-  if (flags.output.extension() == ".h5" || std::ranges::any_of(flags.reports, [&](const auto& report) {
+void html(const HtmlFlags& flags) {
+  HtmlFlags named = flags;
+  if (flags.output.empty()) named.output = std::filesystem::path{named.reports.front()}.replace_extension(".html");
+  if (named.output.extension() == ".h5" || std::ranges::any_of(named.reports, [&](const auto& report) {
         std::error_code missing;
-        return std::filesystem::equivalent(report, flags.output, missing);
+        return std::filesystem::equivalent(report, named.output, missing);
       })) {
     throw ArgumentError{fmt::format("The output {} names a report. Give a name such as report.html.",
-                                    in_quotes(flags.output.string()))};
+                                    in_quotes(named.output.string()))};
   }
   const auto name_the_page = [&] {
-    if (given.output.empty()) fmt::print("{}\n", printable(flags.output.string()));
+    if (flags.output.empty()) fmt::print("{}\n", printable(named.output.string()));
     std::fflush(stdout);
   };
-  if (flags.follow) return follow(flags, name_the_page);
-  write_page(flags.output, page_data(flags));
+  if (named.follow) return follow(named, name_the_page);
+  write_page(named.output, page_data(named));
   name_the_page();
 }
 

@@ -131,6 +131,13 @@ def test_unused_rows_of_an_embedding_are_healthy(tmp_path):
     assert history(tmp_path, "parameters/grad/zeros", "0.weight").min() >= 4990 * 8
 
 
+@pytest.mark.parametrize(("size", "expected"), [(5, []), (50, [("unchanged-parameter", "unused", 1)])])
+def test_an_unused_parameter_is_healthy_if_it_is_small(tmp_path, size, expected):
+    model = network()
+    model.unused = nn.Parameter(torch.ones(size))
+    assert train(tmp_path, model) == expected
+
+
 def test_a_head_that_grows_from_a_small_start_is_healthy(tmp_path):
     model = with_zero_head()
     nn.init.normal_(model[-1].weight, std=1e-3)

@@ -3,7 +3,7 @@
 namespace spotter::detail::health {
 
 std::vector<HealthRule> built_in_rules(const DiagnosisOptions& options) {
-  const auto with = [](auto* rule, auto settings) {
+  const auto with = [](auto* rule, const auto& settings) {
     return [=](const HealthSample& sample, Verdicts& verdicts) { rule(sample, verdicts, settings); };
   };
   const auto at_once = [&](const char* name, Rule* rule, const char* advice, std::int64_t patience = 0) {

@@ -17,6 +17,17 @@ void for_each_parameter(const HealthSample& sample, Visit visit) {
   for (RowFinder updates{sample.update}; const TensorHealth& data : sample.data) visit(data, updates.find(data.name));
 }
 
+/// Of the parameters' elements. NaN if their counts were not reported.
+double share_without_gradient(const HealthSample& sample) {
+  double all = 0;
+  double without = 0;
+  for (RowFinder grads{sample.grad}; const TensorHealth& data : sample.data) {
+    all += data.zeros + data.nonzeros;
+    if (grads.find(data.name) == nullptr) without += data.zeros + data.nonzeros;
+  }
+  return without / all;
+}
+
 void idle_units(const HealthSample& sample, Verdicts& verdicts, double limit, double TensorHealth::*share,
                 const char* state) {
   for (bool has_input = true; const TensorHealth& output : sample.output) {
@@ -83,21 +94,26 @@ void unchanged_parameter(const HealthSample& sample, Verdicts& verdicts, const H
   const Schedule schedule{sample, verdicts, limits};
   const FaintGradients faint{sample, limits};
   const NarrowFloats narrow{sample.data};
+  // Pretrained models have small parts that a task never uses, such as a mask token or a pooler.
+  constexpr double most_spare = 0.02;
+  const bool few_lack_gradients = share_without_gradient(sample) < most_spare;
   RowFinder grads{sample.grad};
-  const auto is_explained = [&](const TensorHealth& data) {
+  const auto is_explained = [&](const TensorHealth& data, std::optional<std::size_t> row) {
     if (schedule.rate == 0) return true;
-    const std::optional<std::size_t> row = grads.row_of(data.name);
     if (!row || !(sample.grad[*row].absmax > 0)) return false;
     return schedule.reduced || faint.is_rounding(*row) ||
            (narrow.includes(data) && narrow.likely_lost(data, sample.grad[*row], schedule.rate) > limits.lost_updates);
   };
   for_each_parameter(sample, [&](const TensorHealth& data, const TensorHealth* update) {
-    auto [mean, l2, last_update] = remember<3>(verdicts, data.name);
+    auto [mean, l2, last_update, had_gradient] = remember<4>(verdicts, data.name);
+    const std::optional<std::size_t> row = grads.row_of(data.name);
+    if (row) had_gradient = 1;
+    const bool is_spare = few_lack_gradients && had_gradient != 1;
     const bool as_before = data.mean == mean && data.l2 == l2;
     // Two updates of zero with a change between them: the samples have missed the steps that update it.
     const bool same = update != nullptr ? update->l2 == 0 && (as_before || last_update != 0) : as_before;
     if (update != nullptr) last_update = update->l2;
-    verdicts.judge(data.name, same && !is_explained(data),
+    verdicts.judge(data.name, same && !is_spare && !is_explained(data, row),
                    [] { return "It is not frozen, but its values have not changed."; });
     mean = data.mean;
     l2 = data.l2;
