@@ -145,7 +145,26 @@ def test_weights_that_are_mapped_unaligned_from_a_file(tmp_path):
     for one in model.parameters():
         mapped = torch.frombuffer(bytearray(1 + 4 * one.numel()), dtype=torch.float32, offset=1)
         one.data = mapped.view(one.shape).copy_(one.detach())
-    record(tmp_path, model, torch.optim.Adam(model.parameters()), lambda step: loss_of(model, step))
+    record(tmp_path, model, torch.optim.Adam(model.parameters()), lambda step: loss_of(model, step), update=True)
+    assert read(tmp_path, "parameters/update/l2").all()
+
+
+def test_a_backward_pass_that_fails_can_be_tried_again(tmp_path):
+    model = network()
+
+    def fail(_):
+        raise torch.OutOfMemoryError
+
+    def forward(step):
+        inputs = batch(step)
+        hidden = model[0](inputs)
+        hidden.register_hook(fail)
+        with pytest.raises(torch.OutOfMemoryError):
+            model[1:](hidden).sum().backward()
+        model.zero_grad()
+        return loss_of(model, step)
+
+    record(tmp_path, model, torch.optim.Adam(model.parameters()), forward)
 
 
 def test_a_rate_that_is_a_tensor_is_recorded_as_the_step_used_it(tmp_path):

@@ -1,5 +1,7 @@
 """Learns when a backward pass ends. The autograd engine's private calls are all in this file."""
 
+import functools
+import weakref
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -28,14 +30,20 @@ def in_autograd_function() -> bool:
     return not torch._C._is_fwd_grad_enabled() and not torch.is_inference_mode_enabled()
 
 
+def _nothing() -> None:
+    return None
+
+
 class BackwardEnds:
     """Calls `on_end` after each backward pass that gave one of the parameters a gradient."""
 
-    def __init__(self, on_end: Callable[[], None]) -> None:
+    def __init__(self, on_end: Callable[[], None], notes_reached: bool) -> None:
         self.reached: set[int] = set()
-        """The ids of the parameters that got a gradient, since the owner cleared it."""
+        """With `notes_reached`, the ids of the parameters that got a gradient since the owner cleared it."""
         self._on_end = on_end
-        self._queued = {_NO_PASS}
+        self._parameter_hook = self._note_and_hook if notes_reached else self._hook
+        # Weak, so that it lapses with a pass that fails, as for want of memory.
+        self._queued: Callable[[], object] = _nothing
         self._handles: list[RemovableHandle] = []
         self._outer_handles: list[RemovableHandle] = []
 
@@ -48,8 +56,8 @@ class BackwardEnds:
                     continue
                 # A frozen parameter takes no hook, but keeps one for when it thaws.
                 trained, parameter.requires_grad = parameter.requires_grad, True
-                handle = parameter.register_post_accumulate_grad_hook(self._hook)  # type: ignore[no-untyped-call]
-                self._handles.append(handle)
+                register = parameter.register_post_accumulate_grad_hook
+                self._handles.append(register(self._parameter_hook))  # type: ignore[no-untyped-call]
                 parameter.requires_grad = trained
                 # torch.utils.swap_tensors() disconnects a tensor's hooks, and assigning them connects them again.
                 parameter._post_accumulate_grad_hooks = parameter._post_accumulate_grad_hooks
@@ -58,21 +66,26 @@ class BackwardEnds:
         while self._handles:
             self._handles.pop().remove()
 
-    def _hook(self, parameter: Any) -> None:
+    def _note_and_hook(self, parameter: torch.Tensor) -> None:
         self.reached.add(id(parameter))
-        if _current_pass() not in self._queued:
-            self._queued.add(_current_pass())
+        self._hook(parameter)
+
+    def _hook(self, _: Any) -> None:
+        """It runs for each parameter in every step, so it does as little as it can."""
+        if self._queued() is None and in_backward():
             # DDP and FSDP finish their gradients in callbacks of their own. One queued by a callback comes after those.
-            _at_end_of_pass(lambda: _at_end_of_pass(self._pass_ended))
+            callback = functools.partial(_at_end_of_pass, self._pass_ended)
+            self._queued = weakref.ref(callback)
+            _at_end_of_pass(callback)
 
     def _pass_ended(self) -> None:
+        self._queued = _nothing
         # A reentrant checkpoint runs a pass inside a node of the outer one, which goes on with that node's inputs.
         outer = torch._C._current_autograd_node()
         following = [node for node, _ in outer.next_functions if node is not None] if outer is not None else []
         if following:
             self._outer_handles += [node.register_prehook(self._hook) for node in following]
             return
-        self._queued = {_NO_PASS}
         while self._outer_handles:
             self._outer_handles.pop().remove()
         self._on_end()

@@ -60,7 +60,7 @@ class Iterations:
         self.ended = 0
         """How many have, in this process."""
         self._group = group
-        self._backward_ends = BackwardEnds(self._after_backward)
+        self._backward_ends = BackwardEnds(self._after_backward, notes_reached=len(optimizers.named) > 1)
         self._taps: Taps | None = None
         self._attached = self._user_samples = self._warned_of_late_sample = False
         self._checksum = 0.0

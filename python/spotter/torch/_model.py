@@ -8,7 +8,7 @@ from spotter import _core
 from spotter._messages import ArgumentError, warn
 from spotter.torch._modules import Modules, roots_of
 from spotter.torch._optimizers import Optimizers
-from spotter.torch._tensors import is_dtensor, local_piece, view_of_shard, view_of_tensor, why_unreadable
+from spotter.torch._tensors import is_dtensor, is_unaligned, local_piece, view_of_shard, view_of_tensor, why_unreadable
 
 # A name, a parameter, and the name of its optimizer, or None if nothing trains it.
 Entry = tuple[str, torch.Tensor, str | None]
@@ -30,6 +30,7 @@ class Model:
         self._optimizers = optimizers
         self._entries: list[Entry] = []
         self._left_out: set[str] = set()
+        self._aligned: dict[str, torch.Tensor] = {}
         self._walk()
         if self._entries and all(optimizer is None for _, _, optimizer in self._entries):
             raise ArgumentError(
@@ -63,9 +64,8 @@ class Model:
 
     def _with_new_gradients(self) -> set[str]:
         """Among several optimizers, one that no pass reached has only an earlier iteration's."""
-        names = set(self._optimizers.named) or {""}
-        if len(names) == 1 or not self.reached:
-            return names
+        if not self.reached:
+            return set(self._optimizers.named) or {""}
         return {name for _, tensor, name in self._entries if name is not None and id(tensor) in self.reached}
 
     def parameters(self) -> tuple[list[Entry], set[str], set[str]]:
@@ -90,9 +90,19 @@ class Model:
     def view(self, tensor: torch.Tensor, name: str) -> _core.View | None:
         """For the tensors that C++ cannot read by itself. None leaves the tensor out."""
         reason = why_unreadable(local_piece(tensor) if is_dtensor(tensor) else tensor)
+        if reason is None and is_dtensor(tensor):
+            return view_of_shard(tensor, name, self.ranks)
         if reason is None:
-            return view_of_shard(tensor, name, self.ranks) if is_dtensor(tensor) else view_of_tensor(tensor, name)
+            is_mapped = isinstance(tensor, torch.nn.Parameter) and is_unaligned(tensor)
+            return view_of_tensor(self._aligned_copy(tensor.detach(), name) if is_mapped else tensor, name)
         if reason not in self._left_out and not torch.nn.parameter.is_lazy(tensor):
             self._left_out.add(reason)
             warn(f"{name!r} {reason}. The report leaves it out, and any other such tensor.")
         return None
+
+    def _aligned_copy(self, weights: torch.Tensor, name: str) -> torch.Tensor:
+        """Its memory is kept, since new pages would take several times as long as the statistics."""
+        kept = self._aligned.get(name)
+        if kept is None or (kept.shape, kept.dtype) != (weights.shape, weights.dtype):
+            kept = self._aligned[name] = torch.empty_like(weights)
+        return kept.copy_(weights)

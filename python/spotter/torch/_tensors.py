@@ -23,6 +23,11 @@ def is_dtensor(tensor: object) -> bool:
     return module is not None and isinstance(tensor, module.DTensor)
 
 
+def is_unaligned(tensor: torch.Tensor) -> bool:
+    """As are the weights that Transformers maps from some safetensors files."""
+    return tensor.layout is torch.strided and tensor.data_ptr() % tensor.element_size() != 0
+
+
 def why_unreadable(tensor: torch.Tensor) -> str | None:
     """The end of a sentence about a tensor whose memory is not its values in a dtype that the engine has."""
     if torch.nn.parameter.is_lazy(tensor) or tensor.is_meta:
@@ -45,7 +50,7 @@ def view_of_tensor(tensor: torch.Tensor, name: str) -> _core.View:
     if not tensor.is_cpu and not tensor.is_cuda:
         raise ArgumentError(f"{name} is on {tensor.device}. Pass a tensor on the CPU or on a CUDA device.")
     tensor = tensor.detach().to_dense().resolve_neg()
-    if tensor.data_ptr() % tensor.element_size():  # As in weights that are mapped from some safetensors files.
+    if is_unaligned(tensor):
         tensor = tensor.clone()
     gpu, stream = CPU, 0
     if tensor.is_cuda:
