@@ -6,6 +6,7 @@ import statistics
 import tempfile
 import time
 import types
+import unittest.mock
 from collections.abc import Callable, Iterator
 from pydoc_data.topics import topics
 from typing import Any
@@ -15,6 +16,7 @@ import transformers
 from common import table, timed
 
 import spotter.torch
+from spotter.torch._iteration import Iterations
 
 # A step of training, which is given the run that watches it, if any.
 Step = Callable[[spotter.torch.Run | None], None]
@@ -33,6 +35,19 @@ def watched(model: Any, optimizer: Any, options: dict[str, Any] | None) -> Itera
         return
     with tempfile.TemporaryDirectory() as folder, spotter.torch.watch(model, optimizer, folder, **options) as run:
         yield run
+
+
+@contextlib.contextmanager
+def time_inside() -> Iterator[list[float]]:
+    """Notes the time of each call that measures or reports. Whole steps vary by more than these add."""
+    times: list[float] = []
+
+    def timing(method: Callable[..., None]) -> Callable[..., None]:
+        return lambda *arguments: times.append(milliseconds(method, *arguments))
+
+    methods = {name: timing(getattr(Iterations, name)) for name in ("_sample", "tap", "end")}
+    with unittest.mock.patch.multiple(Iterations, **methods):  # type: ignore[call-overload]
+        yield times
 
 
 def in_turns(
@@ -82,14 +97,22 @@ def gpt2() -> None:
         if run is not None:
             run.step(loss=loss)
 
-    cases = {"not watched": None, "weights and gradients": {}, "and activations": {"activations": True}}
-    times = in_turns(model, optimizer, step, cases, rounds=5, steps=2)
-    ms = {case: statistics.median(rounds) for case, rounds in times.items()}
-    spread = {case: f"{min(rounds):,.0f} to {max(rounds):,.0f} ms" for case, rounds in times.items()}
-    table(
-        ["Fine-tuning GPT-2 small", "A step, and times that without", "The rounds' range"],
-        ([case, timed(ms[case], ms["not watched"]), spread[case]] for case in cases),
-    )
+    def row(title: str, options: dict[str, Any]) -> list[str]:
+        with watched(model, optimizer, options) as run, time_inside() as inside:
+            step(run)
+            times = []
+            for _ in range(3):
+                inside.clear()
+                whole = milliseconds(step, run)
+                times.append((sum(inside), whole - sum(inside)))
+        added, rest = map(statistics.median, zip(*times, strict=True))
+        return [title, f"{added:,.0f} ms", f"{rest:,.0f} ms", f"{added / rest:.1%}"]
+
+    rows = [row("weights and gradients, with unaligned weights", {})]
+    for one in model.parameters():
+        one.data = one.data.clone()
+    rows += [row("weights and gradients", {}), row("the same, and activations", {"activations": True})]
+    table(["Fine-tuning GPT-2 small", "In Spotter", "The rest of a step", "Longer by"], rows)
 
     def sample(run: Any) -> None:
         """A backward pass that does next to nothing, and leaves the last step's gradients."""
@@ -106,8 +129,8 @@ def gpt2() -> None:
         turns = [{peer: milliseconds(work) for peer, work in peers.items()} for _ in range(5)]
     added = {peer: statistics.median(turn[peer] for turn in turns) for peer in peers}
     table(
-        ["Its weights and gradients", "Time, and times Spotter's", "Share of a step"],
-        ([peer, timed(own, added["Spotter"]), f"{own / ms['not watched']:.1%}"] for peer, own in added.items()),
+        ["Its weights and gradients", "Time, and times Spotter's"],
+        ([peer, timed(own, added["Spotter"])] for peer, own in added.items()),
     )
 
 
