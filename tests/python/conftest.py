@@ -49,7 +49,7 @@ def pytest_configure(config):
     # A shell starts background jobs with Ctrl-C ignored, and their children would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     config.addinivalue_line("markers", "cuda: needs a GPU; skipped without one unless SPOTTER_REQUIRE_CUDA is set")
-    config.addinivalue_line("markers", "slow: trains for long; CI runs it only with --full")
+    config.addinivalue_line("markers", "slow: takes long; CI runs it only with --full")
 
 
 def pytest_runtest_setup(item):

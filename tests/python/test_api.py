@@ -17,6 +17,7 @@ def includes(path):
     return re.findall(r'^#include ([<"])(.*)[>"]', path.read_text(), re.MULTILINE)
 
 
+@pytest.mark.slow
 def test_each_public_header_compiles_alone():
     """Those for LibTorch take a minute together, and are compiled by their own tests."""
 
