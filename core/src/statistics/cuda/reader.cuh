@@ -107,6 +107,20 @@ __device__ Pack<Stored, size> load_pack(const void* elements, std::int64_t offse
   return *reinterpret_cast<const Pack<Stored, size>*>(static_cast<const Stored*>(elements) + offset);
 }
 
+/// For a pack that is used both as words and as 16-bit elements, which the compiler would load once for each use.
+template <class Stored, int size>
+__device__ Pack<Stored, size> load_once(const void* elements, std::int64_t offset) {
+  if constexpr (sizeof(Stored) == 2 && size > 1) {
+    auto words = load_pack<unsigned, size / 2>(static_cast<const Stored*>(elements) + offset, 0);
+    for (unsigned& word : words.elements) asm("" : "+r"(word));
+    Pack<Stored, size> pack;
+    std::memcpy(&pack, &words, sizeof pack);
+    return pack;
+  } else {
+    return load_pack<Stored, size>(elements, offset);
+  }
+}
+
 /// The hardware converts float16, which to_real() would decode bit by bit.
 __device__ inline float widen(Float16 element) { return __half2float(__ushort_as_half(element.bits)); }
 __device__ inline auto widen(auto element) { return element; }
@@ -136,7 +150,7 @@ __device__ void load_values(const Source& source, const Place& place, T* values,
     if constexpr (std::is_same_v<Real<Stored>, T>) {
       Pack<Stored, size> own[packs];
       for (int pack = 0; pack < packs; ++pack)
-        own[pack] = load_pack<Stored, size>(source.data, place.offset + 32 * size * pack);
+        own[pack] = load_once<Stored, size>(source.data, place.offset + 32 * size * pack);
       if (source.minus == nullptr) {
         hasher.template add<Stored>(own, place.position);
         for (int i = 0; i < packs * size; ++i) values[i] = plus_zero(to_real(widen(own[i / size].elements[i % size])));
