@@ -57,7 +57,8 @@ TEST_CASE("every changed bit and every swap gives another fingerprint") {
     change();
   };
   try_twice([] {});
-  for (int bit = 0; bit < 8 * 2200; bit += 3) try_twice([&] { bytes[bit / 8] ^= 1 << bit % 8; });
+  for (int bit = 0; bit < 8 * 2200; bit += 3)
+    try_twice([&] { bytes[bit / 8] ^= static_cast<std::uint8_t>(1U << bit % 8); });
   for (std::int64_t a = 0; a < tensor.size(); a += 5) {
     for (const std::int64_t apart : {std::int64_t{1}, std::int64_t{4}, 1024 / width}) {
       std::uint8_t* const one = bytes + a * width;
