@@ -47,7 +47,10 @@ HWY_INLINE std::uint64_t hash_row(const std::uint8_t* words, std::size_t column,
     const auto odd = hn::MulEven(hn::Shuffle2301(some), hn::LoadU(d, &column_keys[1][column + index]));
     sums = hn::Add(sums, hn::Add(even, odd));
   }
-  sum = hn::GetLane(hn::SumOfLanes(Tag<std::uint64_t>{}, sums));
+  // The sum must wrap. SumOfLanes would add signed numbers on AVX-512.
+  std::array<std::uint64_t, lanes_of<std::uint64_t>> lanes{};
+  hn::StoreU(sums, Tag<std::uint64_t>{}, lanes.data());
+  for (const std::uint64_t lane : lanes) sum += lane;
 #endif
   for (; index < count; ++index)
     sum += std::uint64_t{bits_from<std::uint32_t>(words + 4 * index)} * column_keys[0][column + index];
