@@ -62,11 +62,10 @@ class Callback:
         """The run's state for a checkpoint. The iteration ends first, unless the framework will log more for it."""
         if not stays_open:
             self._end_iteration()
-        return (
-            None
-            if self.run is None
-            else self.run._save(self._is_due_to_end or self.run._iterations.optimizers.steps > 0)
-        )
+        if self.run is None:
+            return None
+        # It counts even if a loss scaler skipped the optimizer's step.
+        return self.run._save(is_updated=True) if self._is_due_to_end else self.run.state_dict()
 
     def _close(self) -> None:
         self._end_iteration()

@@ -65,7 +65,6 @@ class Iterations:
         self._attached = self._user_samples = self._warned_of_late_sample = False
         self._checksum = 0.0
         self._without_optimizer_step = 0
-        self.model.reached = self._backward_ends.reached
         self._reset()
         self.model.on_change = self._hook_model
         self.model.on_loss_scale = self.manager.set_loss_scale
@@ -139,6 +138,8 @@ class Iterations:
         self._open()
         if self.ranks is not None and self.ended == 0:
             self._checksum = gradient_checksum(self.model.named_parameters())
+        # A loop that says when to sample may set gradients itself.
+        self.model.reached = set() if self._user_samples else self._backward_ends.reached
         self.model.sampling, self.model.with_gradients = True, with_gradients
         self._may_update = self.manager.before_update()
         self.model.sampling = self.model.with_gradients = False
@@ -147,7 +148,6 @@ class Iterations:
     def sample_now(self) -> bool:
         """From now on, the user says when."""
         self._user_samples = True
-        self.model.reached = set()  # The loop may set gradients itself.
         self._sample()
         return self._may_update
 

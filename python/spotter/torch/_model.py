@@ -90,15 +90,16 @@ class Model:
     def view(self, tensor: torch.Tensor, name: str) -> _core.View | None:
         """For the tensors that C++ cannot read by itself. None leaves the tensor out."""
         reason = why_unreadable(local_piece(tensor) if is_dtensor(tensor) else tensor)
-        if reason is None and is_dtensor(tensor):
+        if reason is not None:
+            if reason not in self._left_out and not torch.nn.parameter.is_lazy(tensor):
+                self._left_out.add(reason)
+                warn(f"{name!r} {reason}. The report leaves it out, and any other such tensor.")
+            return None
+        if is_dtensor(tensor):
             return view_of_shard(tensor, name, self.ranks)
-        if reason is None:
-            is_mapped = isinstance(tensor, torch.nn.Parameter) and is_unaligned(tensor)
-            return view_of_tensor(self._aligned_copy(tensor.detach(), name) if is_mapped else tensor, name)
-        if reason not in self._left_out and not torch.nn.parameter.is_lazy(tensor):
-            self._left_out.add(reason)
-            warn(f"{name!r} {reason}. The report leaves it out, and any other such tensor.")
-        return None
+        if isinstance(tensor, torch.nn.Parameter) and is_unaligned(tensor):
+            tensor = self._aligned_copy(tensor.detach(), name)
+        return view_of_tensor(tensor, name)
 
     def _aligned_copy(self, weights: torch.Tensor, name: str) -> torch.Tensor:
         """Its memory is kept, since new pages would take several times as long as the statistics."""
