@@ -15,6 +15,7 @@ target_link_libraries(bench_ranks PRIVATE spotter::distributed nlohmann_json::nl
 
 if(SPOTTER_HAS_CUDA)
   spotter_benchmark(gpu gpu.cu)
+  target_include_directories(bench_gpu PRIVATE ${PROJECT_SOURCE_DIR}/core/src)
   add_dependencies(bench_gpu spotter_cuda)
 endif()
 

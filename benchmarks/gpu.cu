@@ -15,7 +15,10 @@
 #include <spotter/runtime.hpp>
 #include <spotter/statistics.hpp>
 
+#include "runtime/gpu_probe.hpp"
+
 using namespace spotter;
+using detail::runtime::gpu_probe;
 
 namespace {
 
@@ -27,22 +30,6 @@ int attribute(cudaDeviceAttr which) {
   int value = 0;
   check(cudaDeviceGetAttribute(&value, which, 0));
   return value;
-}
-
-__global__ void read_kernel(uint4* packs, std::int64_t count) {
-  unsigned bits = 0;
-#pragma unroll 4
-  for (std::int64_t i = blockIdx.x * blockDim.x + threadIdx.x; i < count; i += gridDim.x * blockDim.x) {
-    const uint4 pack = packs[i];
-    bits ^= pack.x ^ pack.y ^ pack.z ^ pack.w;
-  }
-  // The compiler cannot drop the loads, since it does not know the size of the grid.
-  if (gridDim.y > 1) packs->x = bits;
-}
-
-void read_once(const Tensor& bytes) {
-  static const int processors = attribute(cudaDevAttrMultiProcessorCount);
-  read_kernel<<<8 * processors, 256>>>(static_cast<uint4*>(bytes.data()), bytes.size() / 16);
 }
 
 /// A copy of some tensors on the GPU, in one block of memory and aligned as an allocator would.
@@ -116,7 +103,7 @@ void measure(const std::vector<TensorView>& tensors, int rounds) {
   // call until the GPU is idle again, so that launches count.
   std::array<double, 3> best{INFINITY, INFINITY, INFINITY};
   const auto time = [&](double& least, auto work) {
-    read_once(other_data);
+    gpu_probe().read_once(other_data);
     check(cudaDeviceSynchronize());
     const auto start = std::chrono::steady_clock::now();
     work();
@@ -126,7 +113,7 @@ void measure(const std::vector<TensorView>& tensors, int rounds) {
   };
   for (int round = 0; round < rounds; ++round) {
     const Model& model = copies[round % 2];
-    time(best[0], [&] { read_once(model.memory); });
+    time(best[0], [&] { gpu_probe().read_once(model.memory); });
     time(best[1], [&] { static_cast<void>(engine.compute(model.tensors)); });
     time(best[2], [&] {
       for (std::size_t i = 0; i < tensors.size(); ++i) sort(model.tensors[i], sorted.tensors[i], &scratch);

@@ -2,7 +2,7 @@ find_package(Catch2 CONFIG REQUIRED)
 include(Catch)
 
 add_library(test_support STATIC support/main.cpp support/golden.cpp support/scratch.cpp)
-target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/core/src)
 target_link_libraries(test_support PUBLIC spotter Catch2::Catch2 fmt::fmt nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 set_property(SOURCE support/golden.cpp PROPERTY COMPILE_DEFINITIONS SPOTTER_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 # Assertion macros take long to optimise, and the tests' time is spent in the library.

@@ -8,8 +8,8 @@
 #include <spotter/statistics.hpp>
 #include <spotter/statistics/channels.hpp>
 
+#include "runtime/thread_ranks.hpp"
 #include "selftest/samples.hpp"
-#include "selftest/two_ranks.hpp"
 
 namespace spotter::cli {
 namespace {
@@ -114,10 +114,11 @@ Results channels(DType dtype, const Stream& stream) {
 
 Results shards(DType dtype, const Stream& stream) {
   const Tensor all = sample(damaged, dtype, 1500, stream);
-  return ThreadRank::run([&](Communicator& ranks) {
-    const RankTensor own{ranks.rank() == 0 ? all.rows(0, 501) : all.rows(501, all.size()), true};
-    return results_of(StatisticsEngine{}.compute(ranks, {own}, everything()), {"two shards"});
-  });
+  const auto on_rank = [&](const detail::runtime::Rank& ranks) {
+    const RankTensor own{ranks->rank() == 0 ? all.rows(0, 501) : all.rows(501, all.size()), true};
+    return results_of(StatisticsEngine{}.compute(*ranks, {own}, everything()), {"two shards"});
+  };
+  return detail::runtime::on_ranks(2, on_rank).front();
 }
 
 Results plans(DType dtype, const Stream& stream) {

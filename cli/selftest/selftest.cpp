@@ -13,19 +13,16 @@
 
 #include "commands.hpp"
 #include "runtime/gpu_probe.hpp"
-#include "runtime/plugin.hpp"
 #include "selftest/checks.hpp"
 #include "selftest/samples.hpp"
 
 namespace spotter::cli {
 namespace {
 
-using detail::runtime::GpuProbe;
+using detail::runtime::gpu_probe;
 
 constexpr int dtype_count = static_cast<int>(DType::uint64) + 1;
 constexpr int timed_calls = 3;
-
-GpuProbe& probe() { return detail::runtime::cuda_backend<GpuProbe>("spotter_cuda_probe"); }
 
 void print_line(const std::string& line) {
   fmt::print("{}\n", line);
@@ -92,7 +89,7 @@ std::string time_statistics(DType dtype, int megabytes, const Stream& stream, Ag
   StatisticsEngine engine;
   std::optional<Statistics> last;
   const double statistics = best_milliseconds(stream, [&] { last = engine.compute({on_gpu}); });
-  const double read = best_milliseconds(stream, [&] { probe().read_once(on_gpu); });
+  const double read = best_milliseconds(stream, [&] { gpu_probe().read_once(on_gpu); });
   const std::vector<std::string> names{"the timed tensor"};
   agreement.compare(dtype, results_of(last.value(), names), results_of(engine.compute({on_cpu}), names));
   return fmt::format("  {:.3f} ms, {:.1f} x one read at {:.3g} GB/s", statistics, statistics / read, megabytes / read);
@@ -108,7 +105,7 @@ std::string time_statistics(DType dtype, int megabytes, const Stream& stream, Ag
 bool selftest(const SelftestFlags& flags) {
   print_line(fmt::format("spotter {} selftest", version()));
   const Stream stream = Stream::create(Device::cuda(flags.gpu));
-  print_line(probe().describe(stream.device()));
+  print_line(gpu_probe().describe(stream.device()));
   Scoreboard scoreboard;
   for (const Check& check : all_checks()) scoreboard.add(check.name, on_every_type(check, stream));
   for (const DType dtype : {DType::float32, DType::bfloat16, DType::float8_e4m3}) {

@@ -3,8 +3,6 @@ target_link_libraries(test_reference PUBLIC test_support PRIVATE hwy::hwy)
 set_property(SOURCE reference/reference.cpp PROPERTY COMPILE_OPTIONS -O2)
 
 spotter_tests(statistics test_reference)
-# The tests aim data at the sample's positions.
-target_include_directories(test_statistics PRIVATE ${PROJECT_SOURCE_DIR}/core/src)
 
 if(SPOTTER_HAS_CUDA)
   add_subdirectory(cuda)

@@ -3,9 +3,11 @@
 #include <spotter/runtime/tensor.hpp>
 #include <string>
 
+#include "runtime/plugin.hpp"
+
 namespace spotter::detail::runtime {
 
-/// What `spotter selftest` asks of a GPU beyond the public API. From the CUDA module's `spotter_cuda_probe`.
+/// What `spotter selftest` and the benchmark ask of a GPU beyond the public API.
 class GpuProbe {
  public:
   virtual ~GpuProbe() = default;
@@ -16,5 +18,7 @@ class GpuProbe {
   /// Queues a kernel that only loads the bytes of a Tensor, 16 at a time.
   virtual void read_once(const Tensor& tensor) = 0;
 };
+
+inline GpuProbe& gpu_probe() { return cuda_backend<GpuProbe>("spotter_cuda_probe"); }
 
 }  // namespace spotter::detail::runtime
