@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <iostream>
+#include <numeric>
 #include <spotter/statistics/channels.hpp>
 #include <spotter/statistics/merge.hpp>
 
@@ -122,6 +123,28 @@ TEST_CASE("long channels are cut into slices, with the same result on any number
   }
 }
 
+TEST_CASE("every finite byte counts rightly in a channel, and a long channel of the largest does too", "[device]") {
+  const DType dtype = GENERATE(DType::float8_e4m3, DType::float8_e5m2, DType::int8);
+  std::vector<std::uint8_t> bytes(256);
+  std::iota(bytes.begin(), bytes.end(), 0);
+  std::vector<double> finite = TensorView{bytes.data(), dtype, {256}, {}}.to_host();
+  std::erase_if(finite, [](double value) { return !std::isfinite(value); });
+  // Each value has a row and a column to itself.
+  std::vector<double> diagonal(256 * 256);
+  for (std::size_t index = 0; index < finite.size(); ++index) diagonal[index * 257] = finite[index];
+  const Tensor square = encode(diagonal, dtype);
+  const Tensor longest = encode(std::vector<double>(8 * 17'000, std::ranges::min(finite)), dtype);
+  test::on_each_target([&] {
+    for (const TensorView& matrix :
+         {square.reshape({256, 256}), longest.reshape({1, 8 * 17'000}), longest.reshape({17'000, 8})}) {
+      for (const std::size_t dimension : {0, 1}) {
+        if (matrix.shape()[dimension] <= 256)
+          check_channels(channels_of({{matrix}, dimension}), expected_channels(matrix, dimension));
+      }
+    }
+  });
+}
+
 TEST_CASE("shards of rows or of columns give the channels of the whole") {
   test::Random random{3};
   const DType dtype = GENERATE(DType::float32, DType::float64);
@@ -188,7 +211,7 @@ TEST_CASE("channels cost a GPU little beside the default statistics", "[cuda]") 
       std::cout << fmt::format("channels along {} of {}: {:.2f} x the default's traffic, {:.2f} x its instructions\n",
                                dimension, name_of(dtype), own.first / usual.first, own.second / usual.second);
       CHECK(own.first <= 1.3 * usual.first);
-      CHECK(own.second <= (size_of(dtype) > 1 ? 1.3 : 2) * usual.second);
+      CHECK(own.second <= (size_of(dtype) > 1 ? 1.3 : 1.6) * usual.second);
     }
   }
 }

@@ -88,7 +88,7 @@ HWY_INLINE Lanes sum_vectors(const Stored* elements, std::int64_t count, std::in
   return sums;
 }
 
-/// The same for int8, of which a float can add up 1,024 squares exactly.
+/// The same for columns of int8, of which a float can add up 1,024 squares exactly.
 HWY_INLINE Lanes sum_vectors(const std::int8_t* elements, std::int64_t count, std::int64_t stride, std::int64_t ahead) {
   Lanes sums;
   sums.largest = sums.non_finite = hn::Zero(words);
@@ -107,6 +107,21 @@ HWY_INLINE Lanes sum_vectors(const std::int8_t* elements, std::int64_t count, st
   return sums;
 }
 
+/// Adds a row of int8 in integers. The compiler vectorises this with a multiply-add of pairs.
+HWY_INLINE void add_int8_row(const std::int8_t* elements, std::int64_t count, ChannelSums& sums) {
+  constexpr std::int64_t most_squares = 1 << 16;
+  for (std::int64_t index = 0; index < count;) {
+    std::int32_t squares = 0;
+    std::uint8_t largest = 0;
+    for (const std::int64_t end = std::min(count, index + most_squares); index < end; ++index) {
+      squares += elements[index] * elements[index];
+      largest = std::max(largest, static_cast<std::uint8_t>(std::abs(elements[index])));
+    }
+    sums.squares += squares;
+    sums.absmax = std::max<double>(sums.absmax, largest);
+  }
+}
+
 template <class Stored>
 void add_rows(const Matrix& matrix, ChannelTable table) {
   constexpr std::int64_t ahead = 4096 / sizeof(Stored);
@@ -114,7 +129,10 @@ void add_rows(const Matrix& matrix, ChannelTable table) {
     const Stored* const elements = static_cast<const Stored*>(matrix.data) + row * matrix.stride;
     ChannelSums sums = table.get(row);
     std::int64_t column = 0;
-    if constexpr (!std::is_same_v<Stored, double>) {
+    if constexpr (std::is_same_v<Stored, std::int8_t>) {
+      add_int8_row(elements, matrix.columns, sums);
+      column = matrix.columns;
+    } else if constexpr (!std::is_same_v<Stored, double>) {
       const Lanes own = sum_vectors(elements, matrix.columns / lanes, lanes, ahead);
       column = matrix.columns / lanes * lanes;
       auto squares = hn::Zero(doubles);

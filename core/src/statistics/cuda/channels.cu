@@ -72,53 +72,137 @@ __device__ void read_pack(const void* data, std::int64_t offset, const void* min
   for (int i = 0; i < size; ++i) values[i] = real_difference(widen(own.elements[i]), widen(other.elements[i]));
 }
 
-/// The hardware converts two at a time, where to_real() would decode each bit by bit.
-template <__nv_fp8_interpretation_t format>
-__device__ void read_fp8_pack(const void* data, std::int64_t offset, float* values) {
-  const auto pairs = load_pack<std::uint16_t, pack / 2>(static_cast<const std::byte*>(data) + offset, 0);
-  for (int i = 0; i < pack / 2; ++i) {
-    const float2 two = __half22float2(__nv_cvt_fp8x2_to_halfraw2(pairs.elements[i], format));
-    values[2 * i] = two.x;
-    values[2 * i + 1] = two.y;
-  }
-}
-
 template <class T>
 __device__ T from_team(T value, int distance) {
   return __shfl_xor_sync(0xffU << lane() / team * team, value, distance);
 }
 
-/// Of `width` channels. The first try takes every value for finite, and its squares show if one was not.
-template <int width, bool checks, class Read>
-__device__ void sum_packs(const Walk& walk, std::int64_t unit, std::int64_t slice, Read read) {
+/// A lane's sums for `width` channels.
+template <int width>
+struct LaneSums {
   float largest[width] = {};
   double squares[width] = {};
   int non_finite[width] = {};
+};
+
+/// Without `checks`, it takes every value for finite, and its squares show if one was not.
+template <int width, bool checks, class Read>
+__device__ LaneSums<width> sum_floats(const Walk& walk, std::int64_t unit, std::int64_t slice, Read read) {
+  LaneSums<width> sums;
   for_each_load(walk, unit, slice, [&](std::int64_t index) {
     float values[pack];
     read(index * pack, values);
     for (int i = 0; i < pack; ++i) {
-      if (checks && !is_finite(values[i])) values[i] = 0, ++non_finite[i % width];
+      if (checks && !is_finite(values[i])) values[i] = 0, ++sums.non_finite[i % width];
       const double value = values[i];
-      largest[i % width] = fmaxf(largest[i % width], fabsf(values[i]));
-      squares[i % width] = fma(value, value, squares[i % width]);
+      sums.largest[i % width] = fmaxf(sums.largest[i % width], fabsf(values[i]));
+      sums.squares[i % width] = fma(value, value, sums.squares[i % width]);
     }
   });
+  return sums;
+}
+
+/// The same with no checks, for FP8. The hardware converts it to float16, and compares that, two values at a time.
+template <int width, __nv_fp8_interpretation_t format>
+__device__ LaneSums<width> sum_fp8(const Walk& walk, std::int64_t unit, std::int64_t slice) {
+  const void* const data = walk.job.input.data;
+  LaneSums<width> sums;
+  unsigned largest[pack / 2] = {};
+  for_each_load(walk, unit, slice, [&](std::int64_t index) {
+    const auto words = load_pack<unsigned, pack / 4>(data, index * (pack / 4));
+    for (int pair = 0; pair < pack / 2; ++pair) {
+      const auto magnitudes = static_cast<std::uint16_t>((words.elements[pair / 2] & 0x7f7f7f7f) >> pair % 2 * 16);
+      const __half2_raw halves = __nv_cvt_fp8x2_to_halfraw2(magnitudes, format);
+      unsigned both;
+      std::memcpy(&both, &halves, sizeof both);
+      largest[pair] = __vmaxu2(largest[pair], both);
+      double values[2];
+      // CUDA has no function for this instruction, and would go through a float.
+      asm("{.reg .f16 x, y; mov.b32 {x, y}, %2; cvt.f64.f16 %0, x; cvt.f64.f16 %1, y;}"
+          : "=d"(values[0]), "=d"(values[1])
+          : "r"(both));
+      for (int i = 0; i < 2; ++i) {
+        double& squares = sums.squares[(2 * pair + i) % width];
+        squares = fma(values[i], values[i], squares);
+      }
+    }
+  });
+  for (int i = 0; i < pack; ++i) {
+    const Float16 half{static_cast<std::uint16_t>(largest[i / 2] >> i % 2 * 16)};
+    sums.largest[i % width] = fmaxf(sums.largest[i % width], widen(half));
+  }
+  return sums;
+}
+
+/// The same for int8, in integers.
+template <int width>
+__device__ LaneSums<width> sum_int8(const Walk& walk, std::int64_t unit, std::int64_t slice) {
+  const void* const data = walk.job.input.data;
+  int largest[width] = {}, squares[width] = {};
+  for_each_load(walk, unit, slice, [&](std::int64_t index) {
+    const auto words = load_pack<int, pack / 4>(data, index * (pack / 4));
+    for (int i = 0; i < pack; ++i) {
+      const int word = words.elements[i / 4];
+      const int square = __dp4a(word, word & static_cast<int>(0xffU << i % 4 * 8), 0);
+      largest[i % width] = max(largest[i % width], square);
+      squares[i % width] += square;
+    }
+  });
+  LaneSums<width> sums;
+  for (int i = 0; i < width; ++i) sums.largest[i] = sqrtf(largest[i]), sums.squares[i] = squares[i];
+  return sums;
+}
+
+/// Adds up the team's sums and stores them, unless a value that was taken for finite was not.
+template <bool checked, int width>
+__device__ bool store(const Walk& walk, std::int64_t unit, std::int64_t slice, LaneSums<width> sums) {
   double all = 0;
   for (int i = 0; i < width; ++i) {
     for (int distance = team / 2; distance > 0; distance /= 2) {
-      largest[i] = fmaxf(largest[i], from_team(largest[i], distance));
-      squares[i] += from_team(squares[i], distance);
-      if (checks) non_finite[i] += from_team(non_finite[i], distance);
+      sums.largest[i] = fmaxf(sums.largest[i], from_team(sums.largest[i], distance));
+      sums.squares[i] += from_team(sums.squares[i], distance);
+      if (checked) sums.non_finite[i] += from_team(sums.non_finite[i], distance);
     }
-    all += squares[i];
+    all += sums.squares[i];
   }
-  if constexpr (!checks) {
-    if (!is_finite(all)) return sum_packs<width, true>(walk, unit, slice, read);
-  }
-  if (threadIdx.x % team > 0) return;
+  if (!checked && !is_finite(all)) return false;
+  if (threadIdx.x % team > 0) return true;
+  const ChannelTable table = walk.job.table(slice);
   for (int i = 0; i < width; ++i)
-    walk.job.table(slice).set(unit * width + i, {largest[i], squares[i], static_cast<double>(non_finite[i])});
+    table.set(unit * width + i, {sums.largest[i], sums.squares[i], static_cast<double>(sums.non_finite[i])});
+  return true;
+}
+
+/// Of `width` channels. The common types first try a loop of their own, with no choice inside.
+template <int width>
+__device__ void sum_packs(const Walk& walk, std::int64_t unit, std::int64_t slice) {
+  const void* const data = walk.job.input.data;
+  const void* const minus = walk.job.input.minus;
+  const DType dtype = walk.job.input.dtype;
+  const auto read_any = [&](std::int64_t position, float* values) {
+    visit_dtype(dtype, [&]<class Stored>(Stored) {
+      if constexpr (std::is_same_v<Real<Stored>, float>)
+        read_pack<Stored, pack>(data, position, minus, position, values);
+    });
+  };
+  const auto sum_as = [&]<class Stored>(Stored) {
+    return sum_floats<width, false>(walk, unit, slice, [&](std::int64_t position, float* values) {
+      read_pack<Stored, pack>(data, position, nullptr, 0, values);
+    });
+  };
+  const auto first_try = [&] {
+    if (minus == nullptr) {
+      if (dtype == DType::float8_e4m3) return sum_fp8<width, __NV_E4M3>(walk, unit, slice);
+      if (dtype == DType::float8_e5m2) return sum_fp8<width, __NV_E5M2>(walk, unit, slice);
+      if (dtype == DType::int8) return sum_int8<width>(walk, unit, slice);
+      if (dtype == DType::float32) return sum_as(float{});
+      if (dtype == DType::bfloat16) return sum_as(BFloat16{});
+      if (dtype == DType::float16) return sum_as(Float16{});
+    }
+    return sum_floats<width, false>(walk, unit, slice, read_any);
+  };
+  if (!store<false>(walk, unit, slice, first_try()))
+    store<true>(walk, unit, slice, sum_floats<width, true>(walk, unit, slice, read_any));
 }
 
 __device__ void sum_singles(const Walk& walk, std::int64_t unit, std::int64_t slice) {
@@ -158,32 +242,7 @@ __global__ void __launch_bounds__(threads) sum_slices(const Walk* walks, int cou
   const std::int64_t unit = place % walk.units, slice = place / walk.units;
   if (slice >= walk.job.slices) return;
   if (walk.load == Load::single) return sum_singles(walk, unit, slice);
-
-  const void* const data = walk.job.input.data;
-  const void* const minus = walk.job.input.minus;
-  const auto sum = [&](auto read) {
-    walk.load == Load::along ? sum_packs<1, false>(walk, unit, slice, read)
-                             : sum_packs<pack, false>(walk, unit, slice, read);
-  };
-  // The common types have loops of their own, with no choice inside.
-  const auto sum_as = [&]<class Stored>(Stored) {
-    sum([&](std::int64_t position, float* values) { read_pack<Stored, pack>(data, position, nullptr, 0, values); });
-  };
-  const DType dtype = walk.job.input.dtype;
-  if (minus == nullptr && dtype == DType::float32) return sum_as(float{});
-  if (minus == nullptr && dtype == DType::bfloat16) return sum_as(BFloat16{});
-  if (minus == nullptr && dtype == DType::float16) return sum_as(Float16{});
-  if (minus == nullptr && dtype == DType::int8) return sum_as(std::int8_t{});
-  if (minus == nullptr && dtype == DType::float8_e4m3)
-    return sum([&](std::int64_t position, float* values) { read_fp8_pack<__NV_E4M3>(data, position, values); });
-  if (minus == nullptr && dtype == DType::float8_e5m2)
-    return sum([&](std::int64_t position, float* values) { read_fp8_pack<__NV_E5M2>(data, position, values); });
-  sum([&](std::int64_t position, float* values) {
-    visit_dtype(dtype, [&]<class Stored>(Stored) {
-      if constexpr (std::is_same_v<Real<Stored>, float>)
-        read_pack<Stored, pack>(data, position, minus, position, values);
-    });
-  });
+  walk.load == Load::along ? sum_packs<1>(walk, unit, slice) : sum_packs<pack>(walk, unit, slice);
 }
 
 /// One column of blocks for each tensor.
