@@ -12,6 +12,12 @@ from torch.distributed.fsdp import fully_shard
 from torch.distributed.tensor import DTensor, init_device_mesh
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
 
+sharding = {}
+if torch.__version__ < "2.7":
+    # On a CPU, its FSDP2 calls two missing functions, and its backward pass fails after a reshard.
+    torch.cpu.Stream.record_event = torch.cpu.Stream.wait_event = lambda *arguments: None
+    sharding = {"reshard_after_forward": False}
+
 def whole(tensor):
     return numbers(tensor.full_tensor() if isinstance(tensor, DTensor) else tensor)
 
@@ -20,7 +26,7 @@ def wrapped(way, model, mesh):
         return nn.parallel.DistributedDataParallel(model)
     if way == "fsdp":
         for module in (model[0], model[2], model):
-            fully_shard(module, mesh=mesh)
+            fully_shard(module, mesh=mesh, **sharding)
     if way == "tensor":
         parallelize_module(model, mesh, {"0": ColwiseParallel(), "2": RowwiseParallel()})
     return model
