@@ -31,10 +31,18 @@ TEST_CASE("An exception in a parallel task reaches the caller once the other tas
 }
 
 TEST_CASE("A child that was forked beside parallel work has threads of its own") {
-  parallel_for(2, 2, [](std::int64_t, int) {});
-  const std::jthread busy{[](const std::stop_token& stop) {
+  std::latch at_work{2};
+  const std::jthread busy{[&](const std::stop_token& stop) {
+    parallel_for(2, 2, [&](std::int64_t, int) {
+      at_work.count_down();
+#ifdef __SANITIZE_ADDRESS__
+      // Stay in one loop, since ASan's allocator remains locked in a child if another thread was using it.
+      while (!stop.stop_requested()) std::this_thread::yield();
+#endif
+    });
     while (!stop.stop_requested()) parallel_for(2, 2, [](std::int64_t, int) {});
   }};
+  at_work.wait();
   for (int child = 0; child < 20; ++child) {
     if (fork() == 0) {
       alarm(60);
