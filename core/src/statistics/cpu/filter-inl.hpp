@@ -113,18 +113,22 @@ inline void count_dropped(std::span<const std::int8_t> keys, std::span<const Bra
 /// The values that the steps below take at a time. As one loop, their long chains of work would stall it.
 inline constexpr std::size_t run_size = 512;
 
-/// The two slow steps each ask for half of a later run, so that memory is read all the time.
+/// The two slow steps each ask for a part of a later run, so that memory is read all the time. A step that asks for
+/// more than its share of the time has to wait, and with AVX-512 the keys take little.
+inline constexpr std::size_t quarters_with_keys = has_mask_registers ? 1 : 2;
+
+/// For the group at `start`, its share of `count` quarters of the run.
 template <class T>
-HWY_INLINE void prefetch_half(const T* run, std::size_t start, int half) {
-  for (std::size_t line = 0; line < group_size / 2; line += 64 / sizeof(T))
-    prefetch_ahead(run + (half * run_size + start) / 2 + line);
+HWY_INLINE void prefetch_quarters(const T* run, std::size_t start, std::size_t first, std::size_t count) {
+  for (std::size_t line = 0; line < count * group_size / 4; line += 64 / sizeof(T))
+    prefetch_ahead(run + (first * run_size + count * start) / 4 + line);
 }
 
 template <class T>
 HWY_NOINLINE void find_keys(std::span<const T> run, const Filter<T>& filter, std::int8_t* keys) {
   const auto find = [&](auto keys_of) HWY_ATTR {
     for (std::size_t start = 0; start < run.size(); start += group_size) {
-      prefetch_half(run.data(), start, 0);
+      prefetch_quarters(run.data(), start, 0, quarters_with_keys);
       hn::Store(keys_of(&run[start]), Tag<std::int8_t>{}, keys + start);
     }
   };
@@ -170,7 +174,8 @@ template <Moments moments, class T>
 HWY_INLINE T* sum_and_keep(std::span<const T> run, const std::uint8_t* chosen, Sums<moments, T>& sums, T* kept) {
   const Tag<T> d;
   for (std::size_t start = 0; start < run.size(); start += group_size) {
-    prefetch_half(run.data(), start, 1);
+    prefetch_quarters(run.data(), start, quarters_with_keys, 4 - quarters_with_keys);
+    prefetch_ahead(kept, 1024);
 #pragma GCC unroll 8
     for (std::size_t lane = 0; lane < group_size; lane += lanes_of<T>) {
       sums.add(&run[start + lane]);

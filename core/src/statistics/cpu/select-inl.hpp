@@ -41,6 +41,8 @@ std::size_t partition(std::span<const T> values, T pivot, T* const target) {
     } else {
       hn::StoreU(sorted, d, rest - lanes);
     }
+    prefetch_ahead(below, 1024);
+    prefetch_ahead(rest, -1024);
     below += count;
     rest -= lanes - count;
   };

@@ -35,10 +35,9 @@ inline constexpr std::size_t group_size = lanes_of<std::int8_t>;
 inline constexpr bool has_mask_registers = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3;
 
 /// The hardware's own prefetcher stops at each page, and runs too little ahead of a loop that computes this much.
-HWY_INLINE void prefetch_ahead(const void* address) {
-  constexpr std::uintptr_t distance = 4096;
+HWY_INLINE void prefetch_ahead(const void* address, std::intptr_t bytes = 4096) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may lie past the tensor, where a pointer may not
-  hwy::Prefetch(reinterpret_cast<const char*>(reinterpret_cast<std::uintptr_t>(address) + distance));
+  hwy::Prefetch(reinterpret_cast<const char*>(reinterpret_cast<std::intptr_t>(address) + bytes));
 }
 
 /// A bit for each lane, the first one lowest.
@@ -115,6 +114,8 @@ HWY_INLINE void for_each_vector(const T* values, std::size_t count, Test test, S
   std::size_t index = 0;
   for (; index + batch <= count; index += batch) {
     std::uint16_t results[batch];
+    for (std::size_t one = 0; one < batch * lanes_of<T>; one += 64 / sizeof(T))
+      prefetch_ahead(values + index * lanes_of<T> + one);
     for (std::size_t one = 0; one < batch; ++one) results[one] = static_cast<std::uint16_t>(test(at(index + one)));
     for (std::size_t one = 0; one < batch; ++one) store(at(index + one), results[one]);
   }
